@@ -1,0 +1,83 @@
+"""The calls that fit a model."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from deviance.data.table import as_table
+from deviance.families.base import Family
+from deviance.families.links import BaseLink
+from deviance.fit import Fit
+from deviance.formula.evaluate import Functions
+from deviance.inference.fitted import fit_model
+from deviance.model.matrix import MatrixTable
+from deviance.model.specification import DEFAULT_FAMILY, Specification
+
+
+def glm(
+    formula: str,
+    data: Any,
+    family: str | Family = DEFAULT_FAMILY,
+    link: str | BaseLink | None = None,
+    *,
+    weights: Any = None,
+    frequencies: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+    zero_inflation: str | None = None,
+    hurdle: str | None = None,
+    dispersion: str | None = None,
+    method: str = "ml",
+    cov: str = "model",
+    cluster: Any = None,
+    missing: str = "drop",
+    functions: Functions | None = None,
+) -> Fit:
+    """Fit a generalized linear model.
+
+    Args:
+        formula: An R formula, such as "y ~ x + group".
+        data: A pandas, Polars or Arrow table, a dict of columns, or the path of a file.
+        family: The distribution of the response: a name, or an object such as `NegativeBinomial(theta=2)`.
+        link: The link function, if not the family's default.
+        weights: Prior weights: row i has dispersion phi / w_i. For a binomial proportion, its trials.
+            Like the next three, a column's name, an expression or an array.
+        frequencies: How often each row occurred.
+        offset: Added to the linear predictor.
+        exposure: Its logarithm is added to the linear predictor.
+        zero_inflation: A one-sided formula for the chance of a structural zero.
+        hurdle: A one-sided formula for the chance of a count above zero.
+        dispersion: A one-sided formula for the spread.
+        method: "ml" for maximum likelihood, or "firth".
+        cov: "model", or a robust covariance from "HC0" to "HC3".
+        cluster: The column whose groups the standard errors allow to be correlated.
+        missing: "drop" leaves out rows with missing values, and "raise" refuses them.
+        functions: Your own functions, by the names under which the formulas call them.
+
+    Examples:
+        >>> import deviance as dv
+        >>> fit = dv.glm("breaks ~ wool + tension", dv.datasets.load("warpbreaks"), family="poisson")
+        >>> print(f"{fit.coef['wool[B]']:.3f}")
+        -0.206
+    """
+    arguments = dict(locals())
+    del arguments["data"]
+    return Fit(fit_model(Specification(**arguments), as_table(data)))
+
+
+def glm_arrays(
+    X: Any,  # noqa: N803
+    y: Any,
+    family: str | Family = DEFAULT_FAMILY,
+    link: str | BaseLink | None = None,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+) -> Fit:
+    """Fit a model to a NumPy array or a SciPy sparse matrix, whose columns are named x0, x1, ...
+
+    For a binomial, `y` may have two columns: successes and failures. The other arguments are those of `glm`.
+    """
+    table = MatrixTable(X, y)
+    return Fit(fit_model(Specification(table.formula(intercept), family, link, weights, offset=offset), table))

@@ -1,0 +1,24 @@
+"""Names for the kinds of array that pass between the packages."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+Selection: TypeAlias = slice | Integers
+
+# One number for each row, or a single number that stands for all of them.
+PerRow: TypeAlias = Any
+
+
+def per_row(values: PerRow, n: int) -> Array:
+    """Spell out a single number for each of `n` rows."""
+    return values if isinstance(values, np.ndarray) and values.ndim else np.full(n, values, dtype=float)
+
+
+def pick(values: PerRow, rows: Selection | Mask) -> PerRow:
+    """Select rows; a single number, or None, stands for those too."""
+    return values[rows] if isinstance(values, np.ndarray) and values.ndim else values

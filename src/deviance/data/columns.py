@@ -1,0 +1,90 @@
+"""The two kinds of column: float64 numbers (NaN is missing) and factors (code -1 is missing)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from deviance.arrays import Array, Integers, Mask, Selection
+
+LOGICAL_LEVELS = ("False", "True")
+
+
+@dataclass(frozen=True, slots=True)
+class Factor:
+    """Rows that each hold one of a few levels.
+
+    `origin` says where the order of the levels came from: `text` was merely sorted, whereas the
+    order of a `declared` factor means something.
+    """
+
+    codes: Integers
+    levels: tuple[str, ...]
+    origin: Literal["text", "declared", "logical"] = "declared"
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Selection) -> Factor:
+        return Factor(self.codes[rows], self.levels, self.origin)
+
+    def recoded(self, levels: Sequence[str]) -> Factor:
+        """The same rows under other levels; a row whose level is not among them becomes missing."""
+        if tuple(levels) == self.levels:
+            return self
+        position = {level: code for code, level in enumerate(levels)}
+        lookup = [position.get(level, -1) for level in self.levels] + [-1]
+        codes = np.array(lookup, dtype=np.min_scalar_type(-len(levels) - 1))[self.codes]
+        return replace(self, codes=codes, levels=tuple(levels))
+
+    def used_levels(self) -> tuple[str, ...]:
+        """The levels that some row has."""
+        seen = np.zeros(len(self.levels) + 1, dtype=bool)
+        seen[self.codes[:8192]] = True
+        if not seen[:-1].all():  # the first rows usually show every level
+            seen[self.codes] = True
+        return tuple(level for level, used in zip(self.levels, seen.tolist(), strict=False) if used)
+
+    def lookup(self, by_level: Sequence[float] | Array) -> Array:
+        """Give each row the number that belongs to its level."""
+        return np.append(np.asarray(by_level, dtype=float), np.nan)[self.codes]
+
+
+Column: TypeAlias = Array | Factor
+
+
+def label(value: Any) -> str:
+    """The name of a level: `1990`, not `1990.0`."""
+    if isinstance(value, float | np.floating):
+        return str(int(value)) if float(value).is_integer() and abs(value) < 1e16 else str(value)
+    return str(value)
+
+
+def logical(truth: Any, unknown: Any = False) -> Factor:
+    return Factor(np.where(unknown, -1, truth).astype(np.int8), LOGICAL_LEVELS, "logical")
+
+
+def as_factor(column: Column) -> Factor:
+    if isinstance(column, Factor):
+        return column
+    codes, values = pd.factorize(column + 0.0, sort=True)  # adding zero turns -0.0 into 0.0
+    return Factor(codes, tuple(map(label, values.tolist())))
+
+
+def text_factor(codes: Integers, values: Sequence[Any]) -> Factor:
+    """A factor with sorted levels, from codes into `values` in any order."""
+    levels = tuple(map(label, values))
+    return Factor(codes, levels, "text").recoded(sorted(set(levels)))
+
+
+def missing_in(column: Column) -> Mask:
+    return column.codes < 0 if isinstance(column, Factor) else np.isnan(column)
+
+
+def parse_numbers(levels: Sequence[str]) -> Array:
+    """The number that each text spells, or NaN."""
+    return pd.to_numeric(pd.Series(levels, dtype=object).str.strip(), errors="coerce").to_numpy(float)

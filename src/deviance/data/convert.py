@@ -1,0 +1,118 @@
+"""One column of any library becomes numbers or a factor, without a copy where that is possible."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from deviance.data.columns import LOGICAL_LEVELS, Column, Factor, label, logical, text_factor
+from deviance.errors import DataError
+
+_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+_SECONDS_IN_A_DAY = 86_400
+
+
+def library_of(thing: object) -> str:
+    """The package that an object's class comes from, found without importing anything."""
+    return type(thing).__module__.partition(".")[0]
+
+
+def to_column(values: Any, name: str) -> Column:
+    """Convert a Series, an Arrow array, a NumPy array or a list."""
+    if isinstance(values, pd.Series | pd.Index):
+        values = values.values if isinstance(values.dtype, np.dtype) else values.array
+    elif library_of(values) == "polars":
+        return _from_polars(values, name)
+    elif library_of(values) == "pyarrow":
+        return _from_arrow(values, name)
+    if isinstance(values, pd.Categorical):
+        return _declared(values.codes, values.categories.tolist(), name)
+    if isinstance(values, pd.api.extensions.ExtensionArray):
+        return _from_extension(values, name)
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.where(np.ma.getmaskarray(values), None, values.data.astype(object))
+    array = values if isinstance(values, np.ndarray) else np.asarray(values, dtype=object)
+    if array.ndim != 1:
+        raise DataError(f"{name!r} must hold one value for each row, but its shape is {array.shape}.")
+    return _from_numpy(array, name)
+
+
+def _from_numpy(array: Any, name: str) -> Column:
+    match array.dtype.kind:
+        case "f" | "i" | "u":
+            return np.ascontiguousarray(array, dtype=np.float64)
+        case "b":
+            return Factor(array.astype(np.int8), LOGICAL_LEVELS, "logical")
+        case "M" | "m":  # seconds, as R counts times
+            elapsed = array - np.datetime64(0, "s") if array.dtype.kind == "M" else array
+            return np.asarray(elapsed / np.timedelta64(1, "s"))
+        case "U" | "T" | "S":
+            return _text(array.astype(str).astype(object) if array.dtype.kind == "S" else array.astype(object))
+        case "O":
+            return _from_objects(array, name)
+    raise DataError(f"Column {name!r} holds {array.dtype} values. A model needs real numbers, text or booleans.")
+
+
+def _from_objects(array: Any, name: str) -> Column:
+    absent = pd.isna(array)
+    kind = pd.api.types.infer_dtype(array[~absent])
+    if kind in _NUMBERS:
+        return np.where(absent, np.nan, array).astype(np.float64)
+    if kind == "boolean":
+        return logical(np.where(absent, False, array), absent)
+    if kind in ("date", "datetime"):
+        seconds = _from_extension(pd.to_datetime(array, utc=True).array, name)
+        return np.asarray(seconds) / (_SECONDS_IN_A_DAY if kind == "date" else 1)
+    try:
+        return _text(array)
+    except TypeError:
+        raise DataError(f"Column {name!r} holds lists or other containers, not single values.") from None
+
+
+def _from_extension(array: Any, name: str) -> Column:
+    if isinstance(array.dtype, pd.ArrowDtype):
+        return _from_arrow(array.__arrow_array__(), name)
+    match array.dtype.kind:
+        case "f" | "i" | "u":
+            return np.ascontiguousarray(array.to_numpy(dtype=np.float64, na_value=np.nan))
+        case "b":
+            return logical(array.to_numpy(dtype=bool, na_value=False), array.isna())
+        case "M":
+            return _from_numpy(array.to_numpy(dtype="datetime64[us]"), name)
+    return _text(array) if isinstance(array.dtype, pd.StringDtype) else _from_numpy(np.asarray(array), name)
+
+
+def _from_arrow(array: Any, name: str) -> Column:
+    import pyarrow as pa
+
+    kind = array.type
+    if pa.types.is_dictionary(kind):
+        whole = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+        codes = whole.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+        return _declared(codes, whole.dictionary.to_pylist(), name)
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
+        return _text(pd.arrays.ArrowExtensionArray(array.cast(pa.large_string())))
+    if pa.types.is_date(kind):
+        return np.asarray(_from_arrow(array.cast(pa.timestamp("s")), name)) / _SECONDS_IN_A_DAY
+    return _from_numpy(array.to_numpy(zero_copy_only=False), name)
+
+
+def _from_polars(series: Any, name: str) -> Column:
+    column = _from_arrow(series.to_arrow(), name)
+    if isinstance(column, Factor) and series.dtype.base_type().__name__ == "Categorical":
+        return text_factor(column.codes, column.levels)  # in Polars only an Enum has an order of its own
+    return column
+
+
+def _text(values: Any) -> Factor:
+    codes, distinct = pd.factorize(values)
+    return text_factor(codes, distinct.tolist())
+
+
+def _declared(codes: Any, categories: list[Any], name: str) -> Factor:
+    levels = tuple(map(label, categories))
+    if len(set(levels)) < len(levels):
+        raise DataError(f"Column {name!r} has different categories that are written alike. Rename or merge them.")
+    return Factor(codes, levels)

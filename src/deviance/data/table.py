@@ -1,0 +1,91 @@
+"""A table of any library, seen as named columns that are converted when first used."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from deviance.data.columns import Column, Factor
+from deviance.data.convert import library_of, to_column
+from deviance.errors import DataError, listed, suggestion
+
+# Shorter columns are copied. Longer ones are read in place, and `Seal` notices if they change.
+COPY_BELOW_ROWS = 20_000
+
+
+class Table:
+    def __init__(self, source: Any, keys: list[Any], n_rows: int, index: pd.Index | None = None) -> None:
+        self._source = source
+        self.names = [str(key) for key in keys]
+        self._keys = dict(zip(self.names, keys, strict=True))
+        self._columns: dict[str, Column] = {}
+        self.n_rows = n_rows
+        self.index = pd.RangeIndex(n_rows) if index is None else index
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._keys
+
+    def column(self, name: str) -> Column:
+        if name not in self._columns:
+            if name not in self._keys:
+                raise DataError(self.no_such_column(name))
+            if len(self._keys) < len(self.names) and (twins := Counter(self.names)[name]) > 1:
+                raise DataError(f"The table has {twins} columns named {name!r}. Rename all but one of them.")
+            self._columns[name] = self.aligned(self._source[self._keys[name]], name)
+        return self._columns[name]
+
+    def aligned(self, values: Any, name: str) -> Column:
+        """Convert an array that goes with this table's rows, by position."""
+        column = to_column(values, name)
+        if len(column) != self.n_rows:
+            raise DataError(f"{name!r} has {len(column):,} values, but the table has {self.n_rows:,} rows.")
+        if self.n_rows >= COPY_BELOW_ROWS:
+            return column
+        if isinstance(column, Factor):
+            return Factor(column.codes.copy(), column.levels, column.origin)
+        return column.copy()
+
+    def no_such_column(self, name: str) -> str:
+        return f"The table has no column {name!r}. {suggestion(name, self.names, 'columns')}"
+
+
+def as_table(data: Any) -> Table:
+    """Accept a pandas, Polars or Arrow table, a dict of columns, or the path of a file."""
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, pd.DataFrame):
+        # Under copy-on-write a shallow copy is a snapshot that costs nothing.
+        return Table(data.copy(deep=False), data.columns.tolist(), len(data), data.index)
+    if isinstance(data, str | os.PathLike):
+        from deviance.data.files import read_file
+
+        return as_table(read_file(os.fspath(data)))
+    if isinstance(data, Mapping):
+        return _from_mapping(data)
+    if library_of(data) == "polars" and hasattr(data, "collect_schema"):
+        frame = data.lazy().collect()
+        return Table(frame, frame.columns, frame.height)
+    if library_of(data) == "pyarrow" and hasattr(data, "column_names"):
+        return Table(data, data.column_names, data.num_rows)
+    raise DataError(
+        f"The data must be a pandas, Polars or Arrow table, a dict of columns or a file's path, not "
+        f"{type(data).__name__}. For a matrix of predictors, use glm_arrays(X, y)."
+    )
+
+
+def _from_mapping(data: Mapping[Any, Any]) -> Table:
+    columns = {name: [values] if _is_single(values) else values for name, values in data.items()}
+    lengths = {name: len(values) for name, values in columns.items()}
+    if len(set(lengths.values())) > 1:
+        sizes = listed(f"{name!r} has {length:,}" for name, length in lengths.items())
+        raise DataError(f"The columns must have equally many values, but {sizes}.")
+    return Table(columns, list(columns), next(iter(lengths.values()), 0))
+
+
+def _is_single(value: Any) -> bool:
+    return isinstance(value, str | np.generic) or not hasattr(value, "__len__")

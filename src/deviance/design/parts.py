@@ -1,0 +1,144 @@
+"""Groups of columns that NumPy and SciPy can multiply. `compiled` has those that need loops of their own."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from deviance.arrays import Array, Integers, PerRow, Selection, per_row
+
+
+class Part(ABC):
+    """Some columns of a design, for `n` rows."""
+
+    n: int
+    width: int
+    is_sparse = False
+    # At most one column is non-zero in each row, and there are so many that it pays to use this.
+    is_absorbed = False
+
+    @abstractmethod
+    def rows(self, rows: Selection) -> Part: ...
+
+    @abstractmethod
+    def columns(self, columns: Integers) -> Part: ...
+
+    @abstractmethod
+    def array(self) -> Array:
+        """The columns written out, (n, width)."""
+
+    def times(self, b: Array) -> PerRow:
+        """X @ b, for a vector or a matrix."""
+        return self.array() @ b
+
+    def transposed_times(self, r: Array) -> Array:
+        """X.T @ r."""
+        return np.asarray(r @ self.array())
+
+    def cross(self, other: Part, w: PerRow) -> Array:
+        """X.T @ diag(w) @ Z. If only one of the two is sparse, it is this one."""
+        return np.asarray((self.array().T * w) @ other.array())
+
+    def largest(self) -> Array:
+        """The largest absolute value in each column."""
+        return np.asarray(np.abs(self.array()).max(axis=0, initial=0))
+
+    @property
+    def entries(self) -> float:
+        """Stored values in a row."""
+        return self.width
+
+
+class Ones(Part):
+    """The intercept. Its product is one number, so whatever is computed from it is computed once."""
+
+    width = 1
+
+    def __init__(self, n: int) -> None:
+        self.n = n
+
+    def rows(self, rows: Selection) -> Part:
+        return Ones(len(range(self.n)[rows]) if isinstance(rows, slice) else len(rows))
+
+    def columns(self, columns: Integers) -> Part:
+        return self
+
+    def array(self) -> Array:
+        return np.ones((self.n, 1))
+
+    def times(self, b: Array) -> PerRow:
+        return b[0]
+
+    def transposed_times(self, r: Array) -> Array:
+        return np.add.reduce(r, keepdims=True)
+
+
+class Dense(Part):
+    """A NumPy matrix, in either memory order."""
+
+    def __init__(self, values: Array) -> None:
+        self.values = values
+        self.n, self.width = values.shape
+
+    def rows(self, rows: Selection) -> Part:
+        return Dense(self.values[rows])
+
+    def columns(self, columns: Integers) -> Part:
+        return Dense(self.values[:, columns])
+
+    def array(self) -> Array:
+        return self.values
+
+    def cross(self, other: Part, w: PerRow) -> Array:
+        if other is self and self.width > 32 and np.min(w) >= 0:
+            rooted = self.values.T * np.sqrt(w)
+            return np.asarray(rooted @ rooted.T)  # BLAS sees the symmetry and does half the work
+        return super().cross(other, w)
+
+
+class Sparse(Part):
+    """A SciPy matrix in compressed rows."""
+
+    is_sparse = True
+
+    def __init__(self, values: Any) -> None:
+        self.values = values
+        self.n, self.width = values.shape
+
+    def rows(self, rows: Selection) -> Part:
+        return Sparse(self.values[rows])
+
+    def columns(self, columns: Integers) -> Part:
+        return Sparse(self.values[:, columns])
+
+    def array(self) -> Array:
+        return np.asarray(self.values.toarray())
+
+    def times(self, b: Array) -> PerRow:
+        return self.values @ b
+
+    def transposed_times(self, r: Array) -> Array:
+        return np.asarray(self.values.T @ r)
+
+    def cross(self, other: Part, w: PerRow) -> Array:
+        weighted = self.values.copy()
+        weighted.data *= np.repeat(per_row(w, self.n), np.diff(weighted.indptr))
+        return np.asarray((weighted.T @ other.values).toarray() if isinstance(other, Sparse) else weighted.T @ other.array())
+
+    def largest(self) -> Array:
+        return np.asarray(abs(self.values).max(axis=0).toarray().ravel())
+
+    @property
+    def entries(self) -> float:
+        return float(4 * self.values.nnz / max(self.n, 1))  # SciPy's products cost more than a dense entry
+
+
+def cross(a: Part, b: Part, w: PerRow) -> Array:
+    """A.T @ diag(w) @ B, by whichever of the two knows the quicker way."""
+    if isinstance(a, Ones):
+        return b.transposed_times(per_row(w, a.n))[None, :]
+    if isinstance(b, Ones) or (b.is_sparse and not a.is_sparse):
+        return cross(b, a, w).T
+    return a.cross(b, w)

@@ -1,0 +1,164 @@
+"""The log-likelihood of all rows with its score and information, and the penalties that wrap it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import partial
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from deviance.arrays import Array, PerRow, per_row
+from deviance.design.information import Factorization, Information
+from deviance.engine.rows import Block, Rows, weighted_sum
+from deviance.families.base import Family
+from deviance.families.stages import Stages
+
+
+class Need(IntEnum):
+    """How much to compute. `REPORTED` takes the information behind the standard errors, not the observed one."""
+
+    VALUE = 0
+    SCORE = 1
+    OBSERVED = 2
+    REPORTED = 3
+
+
+@dataclass(slots=True)
+class Point:
+    beta: Array
+    need: Need
+    value: float  # minus infinity where it is not defined
+    score: Array
+    information: Information | None = None
+    # The rows' squared scores over their information: about the dispersion, whatever the units and weights.
+    spread: float = np.nan
+    is_outside: bool = False  # some mean is beyond its range
+
+
+class _UndefinedError(Exception):
+    """Its argument says whether that is because a mean is out of range."""
+
+
+class Objective:
+    """For a dispersion of 1, and without the terms that no parameter touches."""
+
+    is_exact = True  # the information is minus the Hessian of the value
+
+    def __init__(self, rows: Rows, family: Family) -> None:
+        self.rows, self.family, self.layout = rows, family, rows.layout
+        self.bounds = family.bounds
+        self.is_bounded = isfinite(self.bounds[0]) or isfinite(self.bounds[1])
+        self.is_quadratic = family.is_quadratic
+        self.final_need = Need.OBSERVED if family.reports_observed else Need.REPORTED
+
+    def at(self, beta: Array, need: Need) -> Point:
+        try:
+            value, score, sums, sizes = self.rows.total(partial(self._block, beta, need))
+        except _UndefinedError as undefined:
+            return Point(beta, need, -np.inf, beta, is_outside=undefined.args[0])
+        if need < Need.OBSERVED:
+            return Point(beta, need, value if need == Need.VALUE or isfinite(score.sum()) else -np.inf, score)
+        information = self.layout.assemble(sums)
+        if not isfinite(score.sum() + information.core.sum()):
+            value = -np.inf
+        return Point(beta, need, value, score, information, sizes[0] / sizes[1] if sizes[1] else 0.0)
+
+    def stages(self, block: Block, eta: list[PerRow]) -> Stages:
+        return self.family.derivatives(block.response, eta)
+
+    def _block(self, beta: Array, need: Need, block: Block) -> tuple[float, Any, Any, Any]:
+        eta, mass, n = block.eta(self.family, beta), block.mass(self.family), block.n
+        if self.is_bounded and not self.bounds[0] < np.min(eta[0]) <= np.max(eta[0]) < self.bounds[1]:
+            raise _UndefinedError(True)
+        stages = self.stages(block, eta)
+        if not isfinite(value := weighted_sum(next(stages), mass, n)):
+            raise _UndefinedError(False)
+        if need == Need.VALUE:
+            return value, None, None, None
+        scores = [per_row(s if mass is None else s * mass, n) for s in next(stages)]
+        pieces = [design.transposed_times(s) for design, s in zip(block.designs, scores, strict=True)]
+        score = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
+        if need == Need.SCORE:
+            return value, score, None, None
+        weights = next(stages) if need == Need.OBSERVED else self.family.reported_information(block.response, eta)
+        if mass is not None:
+            weights = {pair: w * mass for pair, w in weights.items()}
+        squares = size = 0.0
+        for k, s in enumerate(scores):
+            if block.designs[k].width:
+                squares += s @ (s if block.frequencies is None else s / block.frequencies)
+                size += weighted_sum(np.abs(weights[k, k]), None, n)
+        return value, score, self.layout.cross_products(block.designs, weights), (squares, size)
+
+
+class Barrier(Objective):
+    """Subtracts strength * log(1 + reach / d) for each row at a distance d from the edge of the valid region.
+
+    As the strength goes to zero, the maximum goes to that of the likelihood, even if it lies on the edge.
+    """
+
+    def __init__(self, rows: Rows, family: Family, strength: float, reach: float) -> None:
+        super().__init__(rows, family)
+        self.strength, self.reach = strength, reach
+        self.final_need = Need.OBSERVED
+
+    def stages(self, block: Block, eta: list[PerRow]) -> Stages:
+        stages, t = super().stages(block, eta), self.strength
+        sides = [(sign, sign * (eta[0] - edge)) for sign, edge in zip((1, -1), self.bounds, strict=True) if isfinite(edge)]
+        yield next(stages) - t * sum(np.log1p(self.reach / d) for _, d in sides)
+        score = next(stages)
+        yield [score[0] + t * sum(sign * (1 / d - 1 / (d + self.reach)) for sign, d in sides), *score[1:]]
+        information = next(stages)
+        yield {**information, (0, 0): information[0, 0] + t * sum(d**-2 - (d + self.reach) ** -2 for _, d in sides)}
+
+
+class Ridge(Objective):
+    """Subtracts sum(strength * (beta - centre)^2) / 2."""
+
+    def __init__(self, rows: Rows, family: Family, strength: Array, centre: Array) -> None:
+        super().__init__(rows, family)
+        self.strength, self.centre = strength, centre
+
+    def at(self, beta: Array, need: Need) -> Point:
+        point, pull = super().at(beta, need), self.strength * (beta - self.centre)
+        point.value -= pull @ (beta - self.centre) / 2
+        if need > Need.VALUE:
+            point.score = point.score - pull
+        if point.information:
+            point.information = point.information.adjusted(ridge=self.strength)
+        return point
+
+
+class Firth(Objective):
+    """Adds half the log determinant of the expected information (Firth 1993), which keeps estimates finite.
+
+    The penalty's own curvature is left to the solver's secant updates.
+    """
+
+    is_exact = False
+
+    def __init__(self, rows: Rows, family: Family) -> None:
+        super().__init__(rows, family)
+        self.final_need = Need.REPORTED
+
+    def at(self, beta: Array, need: Need) -> Point:
+        point = super().at(beta, Need.REPORTED)
+        if point.information is None or not isfinite(point.value):
+            return point
+        if not (factorization := Factorization(point.information)).is_definite:
+            return replace(point, value=-np.inf)
+        covariance = factorization.inverse()
+
+        def adjustment(block: Block) -> Array:
+            eta, mass, (design,) = block.eta(self.family, beta), block.mass(self.family), block.designs
+            weights = self.family.reported_information(block.response, eta)[0, 0] * (1.0 if mass is None else mass)
+            leverage = weights * covariance.of_rows(design, slice(None))
+            return design.transposed_times(leverage * self.family.log_weight_slope(eta[0]) / 2)
+
+        point.value += factorization.log_determinant() / 2
+        if need > Need.VALUE:
+            point.score = point.score + self.rows.total(adjustment)
+        return point

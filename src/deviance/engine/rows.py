@@ -1,0 +1,188 @@
+"""A model's rows in blocks. Everything that the engine learns of the data is a sum over them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from deviance.arrays import Array, Mask, PerRow, Selection, pick
+from deviance.data import parallel
+from deviance.design.information import Layout
+from deviance.design.matrix import Design
+from deviance.families.base import Family
+from deviance.families.response import Response
+
+R = TypeVar("R")
+
+# A block's values should stay in the processor's cache between X @ b and X.T @ r,
+# and be many enough that NumPy's time for each call does not count.
+BLOCK_VALUES = 2**20
+BLOCK_ROWS = (2048, 32_768)
+_RUN = 16  # a sample takes rows in runs, which share cache lines
+
+# Directions are scaled so that a row which they push moves by 1 or more. Less than this is rounding.
+_PUSH_NOISE = 1e-4
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """For each linear predictor a design and an offset (or None), and the response.
+
+    Where `push` is not zero, the predictor is at its limit in that direction.
+    """
+
+    designs: tuple[Design, ...]
+    offsets: tuple[PerRow, ...]
+    response: Response
+    frequencies: Array | None = None
+    push: tuple[PerRow, ...] | None = None
+
+    @property
+    def n(self) -> int:
+        return self.designs[0].n
+
+    def rows(self, rows: Selection) -> Block:
+        distinct = {id(design): design for design in self.designs}
+        taken = {key: design.rows(rows) for key, design in distinct.items()}
+        return Block(
+            tuple(taken[id(design)] for design in self.designs),
+            tuple(pick(offset, rows) for offset in self.offsets),
+            self.response.rows(rows),
+            pick(self.frequencies, rows),
+            self.push and tuple(pick(push, rows) for push in self.push),
+        )
+
+    def products(self, beta: Array) -> list[PerRow]:
+        products, start = [], 0
+        for design in self.designs:
+            products.append(design.times(beta[start : start + design.width]))
+            start += design.width
+        return products
+
+    def linear(self, beta: Array) -> list[PerRow]:
+        return [e if offset is None else e + offset for e, offset in zip(self.products(beta), self.offsets, strict=True)]
+
+    def eta(self, family: Family, beta: Array) -> list[PerRow]:
+        return self.linear(beta) if self.push is None else family.at_limit(self.linear(beta), self.push)
+
+    def mass(self, family: Family) -> PerRow:
+        """What multiplies each row's derivatives; None for ones."""
+        weights = family.row_weights(self.response)
+        return weights if self.frequencies is None else self.frequencies * (1.0 if weights is None else weights)
+
+    def total(self, values: PerRow) -> float:
+        """The sum over the rows, each taken as often as it occurred."""
+        return weighted_sum(values, self.frequencies, self.n)
+
+    def pushed(self, direction: Array) -> Block:
+        return replace(self, push=tuple(np.where(np.abs(p) > _PUSH_NOISE, p, 0.0)[()] for p in self.products(direction)))
+
+    def with_constants(self, count: int) -> Block:
+        """With further predictors that are each one constant."""
+        return replace(self, designs=self.designs + (Design.constant(self.n),) * count, offsets=self.offsets + (None,) * count)
+
+    def restricted(self, free: Mask, held: Array | None = None) -> Block:
+        """Keep the `free` coefficients. The others become part of the offsets, at their values in `held`."""
+        designs, offsets, start = [], [], 0
+        for design, offset in zip(self.designs, self.offsets, strict=True):
+            at = slice(start, start := start + design.width)
+            fixed = None if held is None else np.where(free[at], 0.0, held[at])
+            shift = design.times(fixed) if fixed is not None and fixed.any() else None
+            offsets.append(offset if shift is None else shift if offset is None else offset + shift)
+            places = np.where(free[at], np.cumsum(free[at]) - 1, -1)
+            designs.append(design if free[at].all() else design.placed(places, int(free[at].sum())))
+        return replace(self, designs=tuple(designs), offsets=tuple(offsets))
+
+
+def weighted_sum(values: PerRow, weights: PerRow, n: int) -> float:
+    if not isinstance(values, np.ndarray) or not values.ndim:
+        return float(values * (n if weights is None else weights.sum()))
+    return float(np.add.reduce(values) if weights is None else values @ weights)
+
+
+class Rows(ABC):
+    """`n` rows, wherever they are kept."""
+
+    n: int
+
+    @abstractmethod
+    def each(self, function: Callable[[Block], R]) -> Iterator[R]:
+        """The function's result for each block, in the order of the rows."""
+
+    @abstractmethod
+    def transformed(self, function: Callable[[Block], Block]) -> Rows:
+        """The same rows, after a function that treats each row by itself."""
+
+    @abstractmethod
+    def sample(self, size: int) -> RowsInMemory:
+        """About `size` rows from all over the table, the same at every call; or all, if they are no more."""
+
+    def total(self, function: Callable[[Block], R]) -> R:
+        return parallel.total(self.each(function))
+
+    def collect(self, function: Callable[[Block], PerRow]) -> Array:
+        """One value for each row."""
+
+        def spelt_out(block: Block) -> Array:
+            values = function(block)
+            return np.asarray(values) if np.ndim(values) else np.full(block.n, values)
+
+        return np.concatenate(list(self.each(spelt_out)))
+
+    @cached_property
+    def pool(self) -> Block:
+        """A few rows that stand for all."""
+        return self.sample(2048).whole
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.pool.designs)
+
+
+class RowsInMemory(Rows):
+    def __init__(self, whole: Block) -> None:
+        self.whole = whole
+        self.n = whole.n
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.whole.designs)
+
+    @cached_property
+    def _blocks(self) -> Sequence[Block]:
+        if self.n <= BLOCK_ROWS[0]:
+            return [self.whole]
+        entries = sum(part.entries for design in self.whole.designs for _, part in design.parts)
+        size = min(max(BLOCK_VALUES / (entries + 1), BLOCK_ROWS[0]), BLOCK_ROWS[1])
+        # Each block makes its own cross-products, which must not cost more than its rows do.
+        size = max(size, self.layout.size * len(self.layout.core) / (entries + 1) ** 2 * 4)
+        if self.n <= size:
+            return [self.whole]
+        count = 2 * -int(-self.n // (2 * size))
+        edges = [self.n * i // count for i in range(count + 1)]
+        return [self.whole.rows(slice(edges[i], edges[i + 1])) for i in range(count)]
+
+    def each(self, function: Callable[[Block], R]) -> Iterator[R]:
+        return parallel.each(function, self._blocks)
+
+    def transformed(self, function: Callable[[Block], Block]) -> Rows:
+        with np.errstate(all="ignore"):
+            whole = function(self.whole)
+        return self if whole is self.whole else RowsInMemory(whole)
+
+    def sample(self, size: int) -> RowsInMemory:
+        return self if self.n <= 2 * size else RowsInMemory(self.whole.rows(spread_rows(self.n, size)))
+
+
+def spread_rows(n: int, size: int) -> Selection:
+    """One run of rows from each of many equal stretches, so that sorted tables are sampled fairly."""
+    run = min(_RUN, max(size // 512, 1))
+    stretches = max(size // run, 1)
+    # The golden ratio's multiples fall evenly within the stretches, and in step with no period of the table.
+    places = np.arange(stretches) * n // stretches + (np.arange(stretches) * 0.6180339887 % 1 * (n // stretches - run + 1)).astype(int)
+    return (places[:, None] + np.arange(run)).ravel()

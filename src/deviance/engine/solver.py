@@ -1,0 +1,231 @@
+"""One damped Newton solver.
+
+Where the information costs much more than the score, an older one (or a sample's) is kept and corrected
+by secant updates, for as long as that converges quickly. The last point always has the exact one.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from math import inf, isfinite, log, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from deviance.arrays import Array
+from deviance.design.information import Factorization
+from deviance.engine.objective import Need, Objective, Point
+
+MAX_ITERATIONS = 200
+
+# A step that changes no linear predictor by more than this leaves standard errors right to about 1e-7.
+_SETTLED = 3e-7
+# Relative to the coefficients, a step this small may be nothing but rounding.
+_ROUNDING = 1e-9
+# No step moves a unitless predictor by more than this, or twice its size. Far out, a likelihood is flat
+# and no longer shows the way back.
+_LONGEST = 8.0
+
+
+class Outcome(Enum):
+    CONVERGED = auto()
+    DRIFTING = auto()  # the likelihood has levelled off, but the coefficients keep moving
+    BLOCKED = auto()  # steps keep running into the edge of the valid region
+    STUCK = auto()
+
+
+class Movement(NamedTuple):
+    """How far a step moves the linear predictors."""
+
+    plain: float  # absolute for unitless predictors, and relative for the others
+    relative: float
+    excess: float  # over the longest step that is allowed
+
+
+@dataclass(frozen=True)
+class Ruler:
+    """`sizes` is about the largest absolute value in each column."""
+
+    sizes: Array
+    slices: list[slice]
+    unitless: list[bool]
+
+    def measure(self, step: Array, beta: Array) -> Movement:
+        moves, extents = np.abs(step * self.sizes).tolist(), np.abs(beta * self.sizes).tolist()
+        plain = relative = excess = 0.0
+        for at, unitless in zip(self.slices, self.unitless, strict=True):
+            move, extent = max(moves[at], default=0.0), max(extents[at], default=0.0)
+            if move:
+                share = move / (max(extent, 1.0) if unitless else max(extent, move))
+                plain, relative = max(plain, move if unitless else share), max(relative, share)
+                excess = max(excess, move / max(_LONGEST, 2 * extent) if unitless else 0.0)
+        return Movement(plain, relative, excess)
+
+
+class Iterate(NamedTuple):
+    beta: Array
+    value: float
+    decrement: float
+
+
+@dataclass
+class Ascent:
+    """Where the solver stopped: at `point`, from which `step` is the Newton step not yet taken."""
+
+    outcome: Outcome
+    point: Point
+    step: Array
+    factorization: Factorization
+    spread: float
+    path: list[Iterate]
+
+    @property
+    def beta(self) -> Array:
+        return self.point.beta + self.step if self.outcome is Outcome.CONVERGED else self.point.beta
+
+
+@dataclass
+class _Curvature:
+    """A factorized information, corrected by the secant pairs since it was formed (L-BFGS)."""
+
+    factorization: Factorization
+    pairs: list[tuple[Array, Array, float]] = field(default_factory=list)
+
+    def learn(self, old: Point, new: Point) -> None:
+        s, y = new.beta - old.beta, old.score - new.score
+        if (product := float(s @ y)) > 0:
+            self.pairs = [*self.pairs[-7:], (s, y, product)]
+
+    def step(self, score: Array) -> Array:
+        alphas = []
+        for s, y, product in reversed(self.pairs):
+            alphas.append(s @ score / product)
+            score = score - alphas[-1] * y
+        step = self.factorization.solve(score)
+        for (s, y, product), alpha in zip(self.pairs, reversed(alphas), strict=True):
+            step = step + (alpha - y @ step / product) * s
+        return step
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """Thresholds for the Newton decrement, score @ inverse information @ score, in units of the dispersion.
+
+    The decrement is the squared distance from the maximum in standard errors, so it has no units.
+    """
+
+    converged: float
+    drifting: float = 1e-6
+    is_rough: bool = False  # only the height of the peak matters
+    iterations: int = MAX_ITERATIONS
+
+    @staticmethod
+    def for_rows(n: int) -> Stopping:
+        """Standard errors shrink with n, so the same accuracy allows a larger decrement."""
+        return Stopping(min(1e-20 * max(n, 100) ** 2, 1e-9))
+
+
+def maximize(
+    objective: Objective,
+    point: Point,
+    ruler: Ruler,
+    stopping: Stopping,
+    *,
+    cost: float = 1.0,
+    rough: Factorization | None = None,
+    spread: float | None = None,
+) -> Ascent:
+    """Climb from a point that has its information, or for which a `rough` one and a `spread` are given.
+
+    `cost` is that of a pass with the information, in passes without it.
+    """
+    curvature = _Curvature(Factorization(point.information) if point.information else rough)  # type: ignore[arg-type]
+    unit = spread = point.spread if spread is None else spread
+    is_final = point.need == objective.final_need
+    was_concave, blocked, path = True, 0, []
+    last_decrement = last_move = inf
+    while True:
+        step = curvature.step(point.score)
+        decrement = max(float(step @ point.score), 0.0)
+        move = ruler.measure(step, point.beta)
+        path.append(Iterate(point.beta, point.value, decrement))
+        if point.need == Need.OBSERVED:
+            was_concave = curvature.factorization.is_definite
+
+        target = stopping.converged * unit
+        is_close = decrement <= target and (stopping.is_rough or move.plain <= _SETTLED)
+        is_noise = move.relative < _ROUNDING and (decrement > last_decrement / 4 or move.relative < 1e-15)
+        is_level = point.information is not None and decrement < stopping.drifting * spread
+        outcome = None
+        if (is_close or is_noise) and (is_final or stopping.is_rough):
+            is_peak = stopping.is_rough or (was_concave and curvature.factorization.is_definite)
+            outcome = Outcome.CONVERGED if is_peak else Outcome.DRIFTING
+        elif blocked >= 4:
+            outcome = Outcome.BLOCKED
+        elif is_level and move.plain > max(1e-4, 0.3 * last_move):
+            outcome = Outcome.DRIFTING
+        elif len(path) > stopping.iterations or not isfinite(decrement):
+            outcome = Outcome.STUCK
+        if outcome:
+            return Ascent(outcome, point, step, curvature.factorization, spread, path)
+
+        if objective.is_quadratic and is_final:
+            need = Need.SCORE
+        elif is_close or is_noise:
+            need = objective.final_need
+        else:
+            need = _next_need(objective, point, decrement, last_decrement, move, target, cost)
+        trial, was_blocked = _line_search(objective, point, step, decrement, move, need, spread)
+        blocked = blocked + 1 if was_blocked else max(blocked - 1, 0)
+        if trial is None:
+            outcome = Outcome.BLOCKED if was_blocked else Outcome.DRIFTING if is_level else Outcome.STUCK
+            return Ascent(outcome, point, step, curvature.factorization, spread, path)
+
+        if trial.information:
+            curvature = _Curvature(Factorization(trial.information), [] if objective.is_exact else curvature.pairs)
+            unit = trial.spread
+        is_final = trial.need == objective.final_need or (objective.is_quadratic and is_final)
+        if not (objective.is_quadratic or (trial.information and objective.is_exact)):
+            curvature.learn(point, trial)
+        point, last_decrement, last_move = trial, decrement, move.plain
+
+
+def _next_need(
+    objective: Objective, point: Point, decrement: float, last: float, move: Movement, target: float, cost: float
+) -> Need:
+    """Choose what to compute at the next point, from how fast the decrement is falling."""
+    if point.information and objective.is_exact:
+        rate = min(move.plain**2 / 16, 0.5)  # Newton's method squares the error
+    else:
+        rate = decrement / last if 0 < last < inf else 0.01
+    if not 0 < rate < 0.5 or target <= 0:
+        return Need.OBSERVED
+    passes = max(log(max(decrement, target) / target), 2 * log(max(move.plain, _SETTLED) / _SETTLED)) / -log(rate)
+    if passes <= 1 and move.plain * sqrt(rate) <= _SETTLED:
+        return objective.final_need
+    return Need.SCORE if cost > 1.5 and rate < 0.25 and passes < 2 + 2.5 * cost else Need.OBSERVED
+
+
+def _line_search(
+    objective: Objective, point: Point, step: Array, slope: float, move: Movement, need: Need, spread: float
+) -> tuple[Point | None, bool]:
+    """The first acceptable point along the step, and whether the edge of the valid region was in the way."""
+    length, was_blocked = 1 / max(move.excess, 1.0), False
+    noise = 1e-10 * (abs(point.value) + objective.rows.n * spread)
+    for attempt in range(80):
+        trial = objective.at(point.beta + length * step, Need.SCORE if attempt else need)
+        gain = trial.value - point.value
+        was_blocked |= trial.is_outside
+        # A gain that is lost in the rounding of the values still shows in the slopes at both ends.
+        is_better = gain >= 1e-4 * length * slope or (gain > -noise and slope + trial.score @ step > 0)
+        if isfinite(gain) and (is_better or move.relative < _ROUNDING):
+            if attempt:
+                trial = objective.at(trial.beta, Need.OBSERVED)
+            if isfinite(trial.value):
+                return trial, was_blocked
+        peak = slope * length / (2 * (slope * length - gain)) if isfinite(gain) and gain < slope * length else 0.0
+        length *= 0.5 if trial.is_outside and attempt < 4 else min(max(peak, 0.1), 0.5)
+        if length * move.relative < 1e-17 and np.array_equal(point.beta + length * step, point.beta):
+            break
+    return None, was_blocked

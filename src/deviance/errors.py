@@ -1,0 +1,77 @@
+"""The errors and warnings that users can catch, and the wording that their messages share."""
+
+import sys
+import warnings
+from collections.abc import Iterable
+
+
+class DevianceError(Exception):
+    """The base of every error that this package raises."""
+
+
+class FormulaError(DevianceError, ValueError):
+    """A formula, or another argument that describes the model, cannot be understood."""
+
+
+class DataError(DevianceError, ValueError):
+    """The data do not suit the model."""
+
+
+class ConvergenceError(DevianceError, RuntimeError):
+    """No maximum of the likelihood was found."""
+
+
+class ComparisonError(DevianceError, ValueError):
+    """The fits cannot be compared in the way that was asked."""
+
+
+class NotDefinedError(DevianceError, TypeError):
+    """The question has no meaning for this model."""
+
+
+class DevianceWarning(UserWarning):
+    """The base of every warning that this package gives."""
+
+
+class SeparationWarning(DevianceWarning):
+    """Some coefficients have no finite estimate."""
+
+
+def warn(message: str, category: type[DevianceWarning] = DevianceWarning) -> None:
+    """Warn, pointing at the caller's own line."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("deviance."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def counted(count: float, noun: str, plural: str | None = None) -> str:
+    """`1 row`, `2,500 rows`."""
+    return f"{count:,.15g} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Iterable[object], most: int = 6, last: str = "and") -> str:
+    """`a, b and c`, cut short when there are many."""
+    words = [str(item) for item in items]
+    if len(words) > most:
+        words = [*words[: most - 1], f"{len(words) - most + 1:,} more"]
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def suggestion(word: object, known: Iterable[str], noun: str = "choices") -> str:
+    """Point to the nearest of the known names, or else list them."""
+    from difflib import get_close_matches
+
+    names = list(known)
+    by_lower_case = {name.lower(): name for name in names}
+    if near := get_close_matches(str(word).lower(), by_lower_case, n=1, cutoff=0.7):
+        return f"Did you mean {by_lower_case[near[0]]!r}?"
+    return f"The {noun} are {listed(map(repr, names), most=24)}."
+
+
+def require_choice(argument: str, value: object, choices: Iterable[object]) -> None:
+    """Refuse an option that is not one of its choices."""
+    known = list(choices)
+    if not isinstance(value, str | int | None) or value not in known:
+        hint = listed(map(repr, known), most=24, last="or")
+        raise FormulaError(f"{argument}={value!r} is not known. Use {hint}.")

@@ -1,0 +1,1 @@
+"""Links and families: each row's log-likelihood and its derivatives, moments and distribution."""

@@ -1,0 +1,317 @@
+"""What every family provides. Nothing outside this package asks which family it has."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+
+from deviance.arrays import Array, PerRow, per_row, pick
+from deviance.errors import FormulaError, NotDefinedError
+from deviance.families.links import LOG, REALS, BaseLink, Interval, as_link
+from deviance.families.response import NUMBERS, Observed, Response, Support
+from deviance.families.stages import Eta, Pairs, Stages, information_of, without_last
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """One of a family's K linear predictors.
+
+    `source` is the argument of `glm` whose formula it follows. Without such a formula it is one
+    constant: a `spread` predictor is then reported as a family parameter, under `name`.
+    """
+
+    name: str
+    link: BaseLink
+    source: Literal["formula", "dispersion", "zero_inflation", "hurdle", "constant"] = "formula"
+    prefix: str = ""
+    # Theta, precision, shape and the like. A deviance holds them fixed.
+    spread: bool = False
+    # What a positive coefficient does, for the summary.
+    effect: str = ""
+    # What it means if the predictor goes to minus or plus infinity in all rows, where that is a model too.
+    boundaries: tuple[str | None, str | None] = (None, None)
+    # The constant predictors that make an intercept here redundant: adding c to all of them undoes adding c here.
+    constant_in: tuple[int, ...] = ()
+    # Whether this predictor can give the likelihood several peaks.
+    has_peaks: bool = False
+
+
+class Margin(NamedTuple):
+    """A combination of a row's predictors that may run to infinity, and a push that moves it alone."""
+
+    combination: Mapping[int, PerRow]
+    push: Mapping[int, PerRow]
+
+
+class Family:
+    """A distribution for the response, with its link.
+
+    A new family sets the attributes below and writes `derivatives`, `variance` and `distribution`.
+    """
+
+    name: str
+    title: str
+    notation: str  # the distribution of Y, as text
+    default_link = "log"
+    support: Support = NUMBERS
+    means: Interval = REALS
+    # The dispersion phi if it is known. None: estimated by Pearson's statistic, and tests use Student's t.
+    dispersion: float | None = 1.0
+    discrete = False
+    has_trials = False
+    has_likelihood = True
+    # The categories of a categorical response, whose mean is then a probability for each.
+    levels: tuple[str, ...] | None = None
+    # Whether the covariance comes from the observed information; otherwise see `reported_information`.
+    reports_observed = True
+    # Whether the log-likelihood is quadratic in eta, so that one Newton step is exact.
+    is_quadratic = False
+    offers_firth = False
+
+    def __init__(self, link: str | BaseLink | None = None) -> None:
+        self.link = as_link(self.default_link if link is None else link)
+
+    # Setting up
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What was given to the constructor, apart from the link."""
+        return {}
+
+    def __repr__(self) -> str:
+        given = [f"{name}={value!r}" for name, value in {**self.arguments, "link": self.link}.items()]
+        return f"<{self.title} family: {', '.join(given)}>"
+
+    def changed(self, **attributes: Any) -> Self:
+        other = copy(self)
+        vars(other).update(attributes)
+        return other
+
+    def with_link(self, link: str | BaseLink) -> Self:
+        return self.changed(link=as_link(link))
+
+    def with_modelled_spread(self) -> Family:
+        """The family in which the spread is a linear predictor, so that `dispersion=` can model it."""
+        if not any(predictor.source == "dispersion" for predictor in self.predictors):
+            raise FormulaError(
+                f"dispersion= needs a second parameter to model, and this {self.title} family has none that "
+                "is estimated by maximum likelihood."
+            )
+        return self
+
+    def first_stage(self) -> Family | None:
+        """A fuller family to fit first, whose parameters this one is then `given`."""
+        return None
+
+    def given(self, parameters: Mapping[str, float]) -> Family:
+        return self
+
+    @property
+    def predictors(self) -> tuple[Predictor, ...]:
+        return (Predictor("mean", self.link),)
+
+    @property
+    def fixed_parameters(self) -> dict[str, float]:
+        return {}
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The outcomes, if each row has one of a few."""
+        return self.levels or ()
+
+    @property
+    def bounds(self) -> Interval:
+        """The values of the first predictor that give a valid mean."""
+        return self.link.valid_eta(self.means)
+
+    # The response
+
+    def learn(self, observed: Observed) -> Self:
+        """Take from the whole response what is needed to read any part of it, such as its levels."""
+        return self
+
+    def read(self, observed: Observed) -> Response:
+        y = observed.numbers(self.title)
+        need = f"The {self.title} family needs {self.support.description}"
+        if not (allowed := self.support.allows(y)).all():
+            observed.require(allowed, y, need, self.advice(float(y[np.argmin(allowed)])))
+        return Response(np.rint(y) if self.discrete else y, observed.weights)
+
+    def advice(self, refused: float) -> str:
+        """What to do about a value outside the support."""
+        return "If that is a code for a missing value, make it missing." if refused < 0 else ""
+
+    def notes(self, name: str) -> list[str]:
+        """What the summary should say about how the response was understood."""
+        return []
+
+    # The likelihood
+
+    def derivatives(self, response: Response, eta: Eta) -> Stages:
+        """For a row of weight 1 and dispersion 1, and without the `constant`."""
+        raise NotImplementedError
+
+    def constant(self, response: Response) -> PerRow:
+        """The part of the log-likelihood that no parameter touches."""
+        return 0.0
+
+    def row_weights(self, response: Response) -> PerRow:
+        """What multiplies each row's derivatives; None for ones."""
+        return response.weights
+
+    def reported_information(self, response: Response, eta: Eta) -> Pairs:
+        """The information behind the standard errors."""
+        return information_of(self.derivatives(response, eta))
+
+    def log_weight_slope(self, eta: PerRow) -> PerRow:
+        """The derivative of the logarithm of the expected information, for Firth's penalty."""
+        raise NotImplementedError
+
+    def loglik(self, response: Response, eta: Eta, phi: float) -> PerRow:
+        """Each row's full log-likelihood."""
+        return self.weighted(response, next(self.derivatives(response, eta)) + self.constant(response))
+
+    def dispersion_slopes(self, response: Response, phi: float) -> tuple[PerRow, PerRow]:
+        """Where phi is estimated: two derivatives of the saturated log-likelihood by log phi."""
+        raise NotImplementedError
+
+    def weighted(self, response: Response, values: PerRow) -> PerRow:
+        weights = self.row_weights(response)
+        return values if weights is None else weights * values
+
+    def deviance(self, response: Response, eta: Eta) -> PerRow:
+        """Each row's share of the deviance."""
+        shortfall = self.saturated(response, eta) - next(self.derivatives(response, eta))
+        return self.weighted(response, 2 * np.maximum(shortfall, 0))
+
+    def saturated(self, response: Response, eta: Eta) -> PerRow:
+        """The highest first stage that each row can reach by its mean alone, found by Newton's method."""
+        free, n = self.with_link(self.default_link), len(response.y)
+        trial = np.clip(free.link(response.y), *free.link.far)
+        best, rows = np.full(n, -np.inf), np.arange(n)
+        step = np.zeros(n)
+        for _ in range(200):
+            stages = free.derivatives(response.rows(rows), [trial + step, *(pick(e, rows) for e in eta[1:])])
+            value, (score, *_), information = stages
+            better = value >= best[rows]
+            best[rows[better]] = value[better]
+            trial = np.where(better, trial + step, trial)
+            step = np.where(better, np.clip(np.nan_to_num(score / np.abs(information[0, 0])), -3, 3), step / 3)
+            going = np.abs(step * score) > 1e-13
+            if not going.any():
+                break
+            rows, trial, step = rows[going], trial[going], step[going]
+        return best
+
+    # Starting values
+
+    def starts(self, response: Response, pool: Response) -> list[list[PerRow]]:
+        """Guesses at each predictor for the rows of `response`; `pool` is a sample of all rows.
+
+        The engine regresses each guess on the design and starts from the best.
+        """
+        low, high = max(self.means[0], self.link.means[0]), min(self.means[1], self.link.means[1])
+        inside = pool.y[(pool.y > low) & (pool.y < high)]
+        centre = pool.average(pool.y)
+        if not low < centre < high:
+            centre = float(inside.mean()) if len(inside) else min(low + 1, (low + high) / 2)
+        floor, ceiling = (low + inside.min(initial=centre)) / 2, (high + inside.max(initial=centre)) / 2
+        rest = self.other_starts(pool)
+        return [[self.link(mu), *rest] for mu in (self.guess(response, floor, ceiling), np.float64(centre))]
+
+    def guess(self, response: Response, floor: float, ceiling: float) -> PerRow:
+        """A valid mean near each y."""
+        return np.minimum(np.maximum(response.y, floor), ceiling)
+
+    def other_starts(self, pool: Response) -> list[float]:
+        return [0.0] * (len(self.predictors) - 1)
+
+    # Limits, where estimates are infinite
+
+    def margins(self, response: Response) -> list[Margin]:
+        return [Margin({k: 1.0}, {k: 1.0}) for k in range(len(self.predictors))]
+
+    def at_limit(self, eta: Eta, push: Eta) -> list[PerRow]:
+        """Predictors that stand for eta + t * push as t goes to infinity."""
+        return [
+            np.where(p > 0, predictor.link.far[1], np.where(p < 0, predictor.link.far[0], e))[()] if np.any(p) else e
+            for predictor, e, p in zip(self.predictors, eta, push, strict=True)
+        ]
+
+    # The distribution of the response
+
+    def mean(self, eta: Eta) -> PerRow:
+        return self.link.inverse(eta[0])
+
+    def variance(self, eta: Eta, response: Response) -> PerRow:
+        """For weight 1 and dispersion 1. Of the response, only the trials matter."""
+        raise NotImplementedError
+
+    def distribution(self, eta: Eta, response: Response, phi: float) -> Any:
+        """Of y * size, with the methods `cdf`, `sf`, `ppf` and `rvs`, and `pmf` if discrete, as in SciPy.
+
+        Of the response, only the trials and weights matter.
+        """
+        raise NotDefinedError(f"The {self.title} family gives a mean and a variance, but no distribution.")
+
+    def response_residuals(self, response: Response, eta: Eta) -> Array:
+        return per_row(response.y - self.mean(eta), len(response.y))
+
+    def pearson_residuals(self, response: Response, eta: Eta) -> Array:
+        residuals = self.response_residuals(response, eta)
+        return np.where(residuals == 0, 0.0, residuals * np.sqrt(response.weight / self.variance(eta, response)))
+
+
+class TwoParameterFamily(Family):
+    """A mean and a positive second parameter, which is either given or estimated on the log scale."""
+
+    parameter: str
+    parameter_effect = "less spread"
+    boundaries: tuple[str | None, str | None] = (None, None)
+
+    def __init__(self, value: float | None = None, link: str | BaseLink | None = None) -> None:
+        super().__init__(link)
+        self.fixed = None if value is None else positive_number(value, self.parameter)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return self.fixed_parameters
+
+    @property
+    def fixed_parameters(self) -> dict[str, float]:
+        return {} if self.fixed is None else {self.parameter: self.fixed}
+
+    @property
+    def predictors(self) -> tuple[Predictor, ...]:
+        if self.fixed is not None:
+            return super().predictors
+        effect = f"The dispersion coefficients model log({self.parameter}): a positive one means {self.parameter_effect}."
+        second = Predictor(self.parameter, LOG, "dispersion", "dispersion: ", True, effect, self.boundaries)
+        return (*super().predictors, second)
+
+    def log_parameter(self, eta: Eta) -> PerRow:
+        return eta[1] if self.fixed is None else np.log(self.fixed)
+
+    def both_derivatives(self, response: Response, eta: PerRow, log_parameter: PerRow) -> Stages:
+        raise NotImplementedError
+
+    def derivatives(self, response: Response, eta: Eta) -> Stages:
+        stages = self.both_derivatives(response, eta[0], self.log_parameter(eta))
+        return stages if self.fixed is None else without_last(stages)
+
+
+def positive_number(value: object, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating) or not 0 < value < np.inf:
+        raise FormulaError(f"{name} must be a number above 0, not {value!r}.")
+    return float(value)
+
+
+def stats() -> Any:
+    """SciPy's distributions, which take too long to import for every fit to wait for them."""
+    import scipy.stats
+
+    return scipy.stats

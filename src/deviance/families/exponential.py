@@ -1,0 +1,177 @@
+"""Exponential dispersion families: densities exp{(y θ − b(θ)) / (φ / w) + c(y, φ / w)}.
+
+The mean's estimate does not depend on φ, so they have one linear predictor unless φ is modelled.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from deviance.arrays import PerRow
+from deviance.families.base import Family, Predictor
+from deviance.families.links import LOG, POSITIVE, BaseLink, as_link
+from deviance.families.response import POSITIVE_NUMBERS, Observed, Response
+from deviance.families.special import log_ratio
+from deviance.families.stages import Eta, Jet, Pairs, Stages, information_of, through
+
+
+class ExponentialForm(NamedTuple):
+    """As text: the cumulant function b(θ), the canonical link θ(μ) and the variance function V(μ)."""
+
+    cumulant: str
+    canonical_link: str
+    variance: str
+
+
+class ExponentialDispersion(Family):
+    exponential_form: ExponentialForm
+    canonical: str | None = None
+    dispersion: float | None = None
+
+    @property
+    def reports_observed(self) -> bool:  # type: ignore[override]
+        return self.link.name == self.canonical  # the two informations then agree
+
+    def variance_function(self, mu: PerRow) -> PerRow:
+        raise NotImplementedError
+
+    def unit_deviance(self, y: PerRow, eta: PerRow) -> PerRow:
+        raise NotImplementedError
+
+    def log_peak(self, y: PerRow, phi: PerRow) -> Jet:
+        """The log density of y when the mean is y, with its derivatives by log phi."""
+        raise NotImplementedError
+
+    def distribution_at(self, mu: PerRow, phi: PerRow) -> Any:
+        raise NotImplementedError
+
+    def reported_information(self, response: Response, eta: Eta) -> Pairs:
+        """The expected information. The observed one is linear in y, so put the mean in y's place."""
+        return information_of(self.derivatives(response.with_y(self.mean(eta)), eta))
+
+    def deviance(self, response: Response, eta: Eta) -> PerRow:
+        return self.weighted(response, np.maximum(self.unit_deviance(response.y, eta[0]), 0))
+
+    def loglik(self, response: Response, eta: Eta, phi: float) -> PerRow:
+        return self.saturated_loglik(response, phi) - self.deviance(response, eta) / (2 * phi)
+
+    def saturated_loglik(self, response: Response, phi: float) -> PerRow:
+        return self.log_peak(response.y, phi / response.weight).value
+
+    def dispersion_slopes(self, response: Response, phi: float) -> tuple[PerRow, PerRow]:
+        return self.log_peak(response.y, phi / response.weight)[1:]
+
+    def variance(self, eta: Eta, response: Response) -> PerRow:
+        return self.variance_function(self.mean(eta))
+
+    def distribution(self, eta: Eta, response: Response, phi: float) -> Any:
+        if not self.has_likelihood:
+            return super().distribution(eta, response, phi)
+        return self.distribution_at(self.mean(eta), phi / response.weight)
+
+    def with_modelled_spread(self) -> Family:
+        if self.dispersion is None and self.has_likelihood:
+            return ModelledDispersion(self)
+        return super().with_modelled_spread()
+
+
+class PowerVariance(ExponentialDispersion):
+    """V(mu) = mu^p for positive means. The derivatives are simplest by log mu."""
+
+    power: float
+    means = POSITIVE
+    support = POSITIVE_NUMBERS
+
+    def derivatives(self, response: Response, eta: Eta) -> Stages:
+        log_mu = self.link.log_mean(eta[0])
+        return through(log_mu, _power_stages(response.y, log_mu.value, self.power))
+
+    def reported_information(self, response: Response, eta: Eta) -> Pairs:
+        log_mu, slope, _ = self.link.log_mean(eta[0])
+        return {(0, 0): slope * slope * (1.0 if self.power == 2 else np.exp((2 - self.power) * log_mu))}
+
+    def variance_function(self, mu: PerRow) -> PerRow:
+        return mu**self.power
+
+    def unit_deviance(self, y: PerRow, eta: PerRow) -> PerRow:
+        mu, p = self.link.inverse(eta), self.power
+        if p == 1:
+            return 2 * (np.where(y > 0, y * log_ratio(y, mu), 0) - (y - mu))
+        if p == 2:
+            return 2 * ((y - mu) / mu - log_ratio(y, mu))
+        t = log_ratio(y, mu)
+        general = y * mu ** (1 - p) * np.expm1((1 - p) * t) / (1 - p) - mu ** (2 - p) * np.expm1((2 - p) * t) / (2 - p)
+        return 2 * np.where(y > 0, general, mu ** (2 - p) / (2 - p))
+
+    def advice(self, refused: float) -> str:
+        if refused == 0:
+            return 'For amounts with exact zeros, use family="tweedie".'
+        return super().advice(refused)
+
+
+def _power_stages(y: PerRow, log_mu: PerRow, p: float) -> Stages:
+    """The quasi-likelihood y mu^(1-p) / (1-p) - mu^(2-p) / (2-p), where a power of 0 becomes a logarithm."""
+    a = y if p == 1 else y * np.exp((1 - p) * log_mu)
+    b = 1.0 if p == 2 else np.exp(log_mu if p == 1 else (2 - p) * log_mu)
+    yield y * log_mu - b if p == 1 else -a - log_mu if p == 2 else a / (1 - p) - b / (2 - p)
+    yield [a - b]
+    yield {(0, 0): b if p == 1 else a if p == 2 else (p - 1) * a + (2 - p) * b}
+
+
+class ModelledDispersion(Family):
+    """An exponential dispersion family whose log phi is a second linear predictor."""
+
+    def __init__(self, base: ExponentialDispersion) -> None:
+        self.base, self.link = base, base.link
+        self.name, self.title, self.notation = base.name, base.title, base.notation
+        self.default_link, self.support, self.means = base.default_link, base.support, base.means
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return self.base.arguments
+
+    @property
+    def fixed_parameters(self) -> dict[str, float]:
+        return self.base.fixed_parameters
+
+    def with_link(self, link: str | BaseLink) -> Self:
+        return self.changed(link=as_link(link), base=self.base.with_link(link))
+
+    @property
+    def predictors(self) -> tuple[Predictor, ...]:
+        effect = "The dispersion coefficients model log(phi): a positive one means more spread."
+        return (*self.base.predictors, Predictor("phi", LOG, "dispersion", "dispersion: ", True, effect))
+
+    def read(self, observed: Observed) -> Response:
+        return self.base.read(observed)
+
+    def row_weights(self, response: Response) -> PerRow:
+        return None  # they divide phi instead
+
+    def base_at(self, eta: Eta) -> ExponentialDispersion:
+        return self.base
+
+    def derivatives(self, response: Response, eta: Eta) -> Stages:
+        base, precision = self.base_at(eta), response.weight * np.exp(-eta[1])
+        misfit = precision * base.unit_deviance(response.y, eta[0]) / 2
+        peak = base.log_peak(response.y, 1 / precision)
+        yield peak.value - misfit
+        _, (score,), information = base.derivatives(response, eta[:1])
+        yield [precision * score, peak.slope + misfit]
+        yield {(0, 0): precision * information[0, 0], (0, 1): precision * score, (1, 1): misfit - peak.curvature}
+
+    def deviance(self, response: Response, eta: Eta) -> PerRow:
+        return self.base_at(eta).deviance(response, eta) * np.exp(-eta[1])
+
+    def other_starts(self, pool: Response) -> list[float]:
+        centre = pool.average(pool.y)
+        phi = np.mean(pool.weight * (pool.y - centre) ** 2) / self.base.variance_function(centre)
+        return [float(np.log(phi)) if phi > 0 else 0.0]
+
+    def variance(self, eta: Eta, response: Response) -> PerRow:
+        return np.exp(eta[1]) * self.base_at(eta).variance(eta, response)
+
+    def distribution(self, eta: Eta, response: Response, phi: float) -> Any:
+        return self.base_at(eta).distribution(eta, response, np.exp(eta[1]))

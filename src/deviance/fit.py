@@ -1,0 +1,278 @@
+"""The one kind of result. It labels what other modules compute."""
+
+from __future__ import annotations
+
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from deviance.arrays import Array
+from deviance.data.table import as_table
+from deviance.errors import NotDefinedError, SeparationWarning, require_choice, warn
+from deviance.families.base import Family
+from deviance.formula.terms import updated_formula
+from deviance.inference import goodness, wald
+from deviance.inference.findings import Findings
+from deviance.inference.fitted import Fitted, fit_model
+from deviance.inference.prediction import Predictions, counts_to_predict
+from deviance.model.new_rows import Target, new_rows
+
+if TYPE_CHECKING:
+    from deviance.present.summary import Summary
+
+MAX_VCOV = 20_000
+
+
+@lru_cache(maxsize=64)
+def _labels(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names, dtype=object)
+
+
+class Fit:
+    """A fitted model, as `glm` and `glm_arrays` return it. Print it for the summary."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted, self._model = fitted, fitted.model
+        self._findings = Findings.of(fitted)
+        for caution in fitted.model.cautions:
+            warn(caution)
+        if self._findings.separation:
+            warn(self._findings.separation, SeparationWarning)
+
+    # The model
+
+    @property
+    def formula(self) -> str:
+        """The formula, with its terms spelt out."""
+        return str(self._model.main.formula)
+
+    @property
+    def family(self) -> Family:
+        return self._model.family
+
+    @property
+    def link(self) -> str:
+        return self.family.link.name
+
+    def update(self, formula: str | None = None, **arguments: Any) -> Fit:
+        """Fit again with some of `glm`'s arguments changed. In the formula, a dot stands for the old side.
+
+        A new `family` takes its own default link, unless `link` is given too.
+        """
+        self._fitted.cases.seal.verify()
+        table = as_table(arguments.pop("data", self._fitted.cases.table))
+        if formula is not None:
+            arguments["formula"] = updated_formula(self._model.main.formula, formula)
+        return Fit(fit_model(self._fitted.specification.updated(**arguments), table))
+
+    # Coefficients
+
+    @cached_property
+    def _names(self) -> pd.Index:
+        return _labels(tuple(name for name, shown in zip(self._model.names, self._model.is_coefficient.tolist(), strict=True) if shown))
+
+    def _series(self, values: Array, name: str) -> pd.Series:
+        return pd.Series(values[self._model.is_coefficient], self._names.view(), name=name, copy=False)
+
+    @property
+    def coef(self) -> pd.Series:
+        """The estimates: NaN for an aliased column, and infinite under separation."""
+        return self._series(self._fitted.estimate.coefficients, "estimate")
+
+    @property
+    def se(self) -> pd.Series:
+        return self._series(self._fitted.standard_errors, "se")
+
+    @property
+    def statistic(self) -> pd.Series:
+        """Each estimate over its standard error: t where the dispersion is estimated, and otherwise z."""
+        return self._series(wald.statistics(self._fitted), "statistic")
+
+    @property
+    def pvalues(self) -> pd.Series:
+        return self._series(wald.two_sided(wald.statistics(self._fitted), self._fitted.df_tests), "pvalue")
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        """The covariance matrix of the coefficients."""
+        at = np.flatnonzero(self._model.is_coefficient)
+        if len(at) > MAX_VCOV:
+            raise NotDefinedError(f"The covariance matrix of {len(at):,} coefficients is too large to form. Use se.")
+        known = np.where(self._fitted.estimate.is_finite[at], 1.0, np.nan)
+        return pd.DataFrame(self._fitted.covariance.matrix(at) * known * known[:, None], self._names.view(), self._names.view())
+
+    def table(self, level: float = 0.95, exponentiate: bool = False, method: str = "wald") -> pd.DataFrame:
+        """The coefficients with `estimate`, `se`, `statistic`, `pvalue`, `lower` and `upper`.
+
+        `exponentiate` gives ratios, such as odds ratios; their `se` is by the delta method.
+        """
+        require_choice("method", method, ("wald",))
+        lower, upper = (self._series(limit, "") for limit in wald.limits(self._fitted, level))
+        table = pd.DataFrame(
+            {"estimate": self.coef, "se": self.se, "statistic": self.statistic, "pvalue": self.pvalues, "lower": lower, "upper": upper}
+        )
+        if exponentiate:
+            with np.errstate(over="ignore"):
+                table[["estimate", "lower", "upper"]] = np.exp(table[["estimate", "lower", "upper"]])
+            table["se"] *= table["estimate"]
+        return table
+
+    @property
+    def dispersion(self) -> float:
+        """Pearson's estimate of phi, or its known value."""
+        return self._fitted.dispersion
+
+    @property
+    def family_params(self) -> pd.Series:
+        """Theta, precision, shape or power, whether given or estimated."""
+        return pd.Series({name: value for name, (value, _) in self._fitted.family_parameters().items()}, dtype=float)
+
+    @property
+    def family_params_se(self) -> pd.Series:
+        """Their standard errors; NaN for one that was given, or is on its boundary."""
+        return pd.Series({name: se for name, (_, se) in self._fitted.family_parameters().items()}, dtype=float)
+
+    # How the fit went
+
+    @property
+    def converged(self) -> bool:
+        """Always true: a fit that does not converge raises `ConvergenceError`."""
+        return True
+
+    @property
+    def iterations(self) -> int:
+        return self._fitted.estimate.iterations
+
+    @property
+    def aliased(self) -> list[str]:
+        """The coefficients whose columns are combinations of earlier ones."""
+        return list(self._findings.aliased)
+
+    @property
+    def separated(self) -> list[str]:
+        """The coefficients that have no finite estimate."""
+        return list(self._findings.separated)
+
+    # How well it fits
+
+    @property
+    def nobs(self) -> int:
+        return self._fitted.cases.nobs
+
+    @property
+    def df_residual(self) -> int:
+        return self._fitted.df_residual
+
+    @property
+    def n_params(self) -> int:
+        """The k of AIC: the coefficients, and the dispersion and family parameters where they are estimated."""
+        return self._fitted.n_params
+
+    @property
+    def deviance(self) -> float:
+        return self._fitted.deviance
+
+    @cached_property
+    def _null(self) -> goodness.NullModel:
+        return goodness.NullModel(self._fitted)
+
+    @property
+    def null_deviance(self) -> float:
+        """Of the model with only the intercept and the offset."""
+        return self._null.deviance
+
+    @property
+    def loglik(self) -> float:
+        """The maximum of the log-likelihood, over the dispersion too; NaN for a quasi family."""
+        return self._fitted.loglik
+
+    @property
+    def aic(self) -> float:
+        return goodness.aic(self.loglik, self.n_params)
+
+    @property
+    def aicc(self) -> float:
+        return goodness.aicc(self.loglik, self.n_params, self.nobs)
+
+    @property
+    def bic(self) -> float:
+        return goodness.bic(self.loglik, self.n_params, self.nobs)
+
+    @property
+    def r2(self) -> pd.Series:
+        """`deviance`, `mcfadden`, `cox_snell` and `nagelkerke`; the last three only for a discrete response."""
+        return pd.Series(goodness.r_squared(self._fitted, self._null), name="r2")
+
+    # Rows
+
+    def _target(self, data: Any) -> Target:
+        if data is None:
+            return Target(self._fitted.solution.source, self._fitted.cases.index)
+        return new_rows(self._model, data)
+
+    def _by_row(self, values: Array, index: pd.Index, name: str) -> Any:
+        if values.ndim == 1:
+            return pd.Series(values, index.view(), name=name, copy=False)
+        levels = self.family.levels or ()
+        return pd.DataFrame(values, index.view(), list(levels[len(levels) - values.shape[1] :]), copy=False)
+
+    @property
+    def fitted(self) -> Any:
+        """The mean of each row used; for a categorical response, a DataFrame of probabilities."""
+        return self.predict()
+
+    def predict(self, data: Any = None, scale: str = "response", *, part: str | None = None) -> Any:
+        """One value for each row of `data` (by default, the fitted rows), NaN where a predictor is missing.
+
+        `scale="link"` gives the linear predictor. `part` gives one parameter of the distribution in place
+        of the mean, such as "count", "zero", "positive" or "theta".
+        """
+        require_choice("scale", scale, ("response", "link"))
+        predictions, target = Predictions(self._model, self._fitted.estimate), self._target(data)
+        function = predictions.part(part, scale) if part else predictions.link if scale == "link" else predictions.mean
+        values = predictions.evaluate(target, function, checked=data is not None, on_link_scale=scale == "link")
+        return self._by_row(values, target.index, part or self._model.response)
+
+    def predict_probabilities(self, data: Any = None, values: Any = None, *, trials: int = 1) -> pd.DataFrame:
+        """P(Y = k) for each row, with a column for each k in `values`.
+
+        By default these are the categories, or the counts from 0 to the largest that was fitted.
+        For a binomial, k counts the successes in `trials`.
+        """
+        if self.family.levels:
+            probabilities: pd.DataFrame = self.predict(data)
+            return probabilities if values is None else probabilities[list(map(str, np.atleast_1d(values)))]
+        predictions, target = Predictions(self._model, self._fitted.estimate), self._target(data)
+        counts = counts_to_predict(self._fitted, values, trials)
+        found = predictions.evaluate(target, predictions.chances(counts, trials), checked=data is not None)
+        return pd.DataFrame(found, target.index.view(), counts)
+
+    def predict_class(self, data: Any = None) -> pd.Series:
+        """The likeliest category of each row."""
+        if not (classes := self.family.classes):
+            raise NotDefinedError(f"The response of this {self.family.title} model is not a category. Use predict().")
+        chances = self.predict(data)
+        values = chances.to_numpy() if self.family.levels else np.column_stack([1 - chances, chances])
+        codes = np.where(np.isnan(values[:, 0]), -1, values.argmax(axis=1))
+        return pd.Series(pd.Categorical.from_codes(codes, pd.Index(classes)), chances.index, name=self._model.response)
+
+    def residuals(self, kind: str = "deviance") -> Any:
+        """One for each row used. `kind` is "deviance", "pearson" or "response"."""
+        from deviance.inference.residuals import residuals
+
+        return self._by_row(residuals(self._fitted, kind), self._fitted.cases.index, kind)
+
+    # Showing it
+
+    def summary(self) -> Summary:
+        from deviance.present.summary import summarize
+
+        return summarize(self._fitted, self._null, self._findings)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().html()

@@ -1,0 +1,301 @@
+"""Functions that learn from the fitted rows, so that new rows get the same centres, knots and levels.
+
+Each is `function(memory, x, ...)`. Whatever depends on the data is asked of `memory`, which works it
+out during the fit and recalls it afterwards.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from deviance.arrays import Array
+from deviance.data.columns import Factor, label
+from deviance.errors import DataError, listed, suggestion
+from deviance.formula.functions import ROWWISE, spelt_numbers
+from deviance.formula.values import (
+    Matrix,
+    MisuseError,
+    Value,
+    basis,
+    column,
+    constants,
+    flag,
+    numbers,
+    whole_number,
+)
+
+MAX_DEGREE = 50
+MAX_PIECES = 1_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A column's finite values, and how often each occurred (None: once)."""
+
+    values: Array
+    counts: Array | None
+
+    @property
+    def size(self) -> float:
+        return len(self.values) if self.counts is None else float(self.counts.sum())
+
+    def sum(self, values: Array) -> float:
+        return float(values.sum() if self.counts is None else values @ self.counts)
+
+    def mean(self) -> float:
+        return self.sum(self.values) / self.size
+
+    def spread_about(self, centre: float) -> float:
+        return float(np.sqrt(self.sum((self.values - centre) ** 2) / max(self.size - 1, 1)))
+
+    def sd(self) -> float:
+        return self.spread_about(self.mean())
+
+    def range(self) -> list[float]:
+        return [float(self.values.min()), float(self.values.max())]
+
+    def quantiles(self, shares: Any) -> list[float]:
+        """R's default kind, which interpolates between order statistics."""
+        if self.counts is None:
+            return list(map(float, np.quantile(self.values, shares)))
+        order = np.argsort(self.values)
+        rank = (self.size - 1) * np.asarray(shares)
+        neighbours = np.searchsorted(np.cumsum(self.counts[order]), [np.floor(rank), np.ceil(rank)], side="right")
+        below, above = self.values[order[np.minimum(neighbours, len(order) - 1)]]
+        return list(map(float, below + (rank % 1) * (above - below)))
+
+    def within(self, low: float, high: float) -> Sample:
+        return _sample(np.where((self.values >= low) & (self.values <= high), self.values, np.nan), self.counts)
+
+
+def _sample(x: Array, counts: Array | None) -> Sample:
+    usable = np.isfinite(x) if counts is None else np.isfinite(x) & (counts > 0)
+    if not usable.any():
+        raise DataError("there are no values to learn from.")
+    return Sample(x, counts) if usable.all() else Sample(x[usable], None if counts is None else counts[usable])
+
+
+@dataclass
+class Memory:
+    """One call's place among the learned facts, which are plain lists and numbers."""
+
+    learned: dict[str, Any]
+    key: str
+    frequencies: Array | None
+
+    def fact(self, learn: Callable[[], Any]) -> Any:
+        if self.key not in self.learned:
+            self.learned[self.key] = learn()
+        return self.learned[self.key]
+
+    def about(self, x: Array, learn: Callable[[Sample], Any]) -> Any:
+        return self.fact(lambda: learn(_sample(x, self.frequencies)))
+
+
+def _scale(memory: Memory, x: Value, center: Value = True, scale: Value = True) -> Array:
+    def learn(sample: Sample) -> list[float]:
+        middle = sample.mean() if center is True else constants(center, "center")[0]
+        spread = sample.spread_about(middle) if scale is True else 1.0 if scale is False else constants(scale, "scale")[0]
+        if spread == 0:
+            raise DataError("the values are all the same, so they cannot be scaled.")
+        return [middle, spread]
+
+    values = column(x)
+    middle, spread = memory.about(values, learn)
+    return np.asarray((values - middle) / spread)
+
+
+def _poly(memory: Memory, x: Value, degree: Value = 1, raw: Value = False) -> Matrix | Array:
+    """Orthonormal polynomials, by their three-term recurrence."""
+    values, top = column(x), whole_number(degree, "The degree", 1, MAX_DEGREE)
+    if flag(raw, "raw"):
+        return basis(values[:, None] ** np.arange(1, top + 1))
+
+    def learn(sample: Sample) -> list[list[float]]:
+        if len(np.unique(sample.values[:1000])) <= top and (distinct := len(np.unique(sample.values))) <= top:
+            raise DataError(f"degree {top} needs more than {top} distinct values, but there are {distinct}.")
+        origin, steps = sample.mean(), []
+        z = sample.values - origin
+        before, now, norm = np.zeros_like(z), np.full_like(z, sample.size**-0.5), 0.0
+        for _ in range(top):
+            centre = sample.sum(z * now**2)
+            following = (z - centre) * now - norm * before
+            norm = sample.sum(following**2) ** 0.5
+            before, now = now, following / norm
+            steps.append([centre, norm])
+        return [[origin, sample.size**0.5], *steps]
+
+    (origin, first_norm), *steps = memory.about(values, learn)
+    z = values - origin
+    columns, last_norm = [np.zeros_like(z), np.full_like(z, 1 / first_norm)], 0.0
+    for centre, norm in steps:
+        columns.append(((z - centre) * columns[-1] - last_norm * columns[-2]) / norm)
+        last_norm = norm
+    return basis(np.array(columns[2:]).T)
+
+
+def _knots(memory: Memory, x: Array, df: Value, without_knots: int, knots: Value, boundary: Value) -> list[float]:
+    """The boundary knots with the interior ones between them, at quantiles unless they are given."""
+
+    def learn(sample: Sample) -> list[float]:
+        ends = sample.range() if boundary is None else sorted(constants(boundary, "Boundary.knots"))
+        if len(ends) != 2 or not -np.inf < ends[0] < ends[1] < np.inf:
+            raise DataError("a spline needs two different, finite boundary knots, and so values that vary.")
+        low, high = ends
+        if knots is not None:
+            inner = sorted(constants(knots, "knots"))
+            if not low < inner[0] <= inner[-1] < high:
+                raise DataError(f"the knots must lie inside the range of the values, {low:g} to {high:g}.")
+            return [low, *inner, high]
+        count = 0 if df is None else whole_number(df, "df", without_knots, MAX_PIECES) - without_knots
+        inner = sample.within(low, high).quantiles(np.linspace(0, 1, count + 2)[1:-1])
+        # Ties can put a quantile on the boundary. It moves an eighth of the way to the next knot, as in R.
+        inside = [knot for knot in inner if low < knot < high]
+        first, last = low + (min(inside, default=high) - low) / 8, high - (high - max(inside, default=low)) / 8
+        return [low, *(min(max(knot, first), last) for knot in inner), high]
+
+    return list(memory.about(x, learn))
+
+
+def _b_splines(knots: list[float], degree: int, intercept: bool) -> Any:
+    from scipy.interpolate import BSpline
+
+    padded = [knots[0]] * degree + knots + [knots[-1]] * degree
+    return BSpline(padded, np.eye(len(padded) - degree - 1)[:, 0 if intercept else 1 :], degree)
+
+
+def _bs(
+    memory: Memory,
+    x: Value,
+    df: Value = None,
+    knots: Value = None,
+    degree: Value = 3,
+    intercept: Value = False,
+    boundary_knots: Value = None,
+) -> Matrix:
+    values, power, whole = column(x), whole_number(degree, "degree", 1, 10), flag(intercept, "intercept")
+    return basis(_b_splines(_knots(memory, values, df, power + whole, knots, boundary_knots), power, whole)(values))
+
+
+def _ns(
+    memory: Memory, x: Value, df: Value = None, knots: Value = None, intercept: Value = False, boundary_knots: Value = None
+) -> Matrix:
+    """Cubic splines that are straight at the boundary knots and beyond them."""
+    values, whole = column(x), flag(intercept, "intercept")
+    at = _knots(memory, values, df, 1 + whole, knots, boundary_knots)
+    splines = _b_splines(at, 3, whole)
+    straight_at_ends = np.linalg.qr(splines([at[0], at[-1]], nu=2).T, mode="complete").Q[:, 2:]
+    inside = np.clip(values, at[0], at[-1])
+    columns, beyond = splines(inside), np.flatnonzero(values != inside)
+    columns[beyond] += (values - inside)[beyond, None] * splines(inside[beyond], nu=1)
+    return basis(columns @ straight_at_ends)
+
+
+def _cut(
+    memory: Memory,
+    x: Value,
+    breaks: Value,
+    labels: Value = None,
+    include_lowest: Value = False,
+    right: Value = True,
+    dig_lab: Value = 3,
+) -> Factor:
+    def equal_widths(sample: Sample) -> list[float]:
+        low, high = sample.range()
+        inner = np.linspace(low, high, whole_number(breaks, "The number of intervals", 2, MAX_PIECES) + 1)[1:-1]
+        return [low - (high - low) / 1000, *inner.tolist(), high + (high - low) / 1000]
+
+    values, closed_right = column(x), flag(right, "right")
+    edges = sorted(constants(breaks, "breaks")) if isinstance(breaks, list) else memory.about(values, equal_widths)
+    if len(set(edges)) < max(len(edges), 2):
+        raise DataError(f"the breaks must be two or more different numbers, but they are {listed(edges)}.")
+    for digits in range(whole_number(dig_lab, "dig.lab", 1, 17), 18):
+        texts = [f"{edge:.{digits}g}".replace("inf", "Inf") for edge in edges]
+        if len(set(texts)) == len(texts):
+            break
+    names = [f"({a},{b}]" if closed_right else f"[{a},{b})" for a, b in pairwise(texts)]
+    codes = np.searchsorted(edges, values, side="left" if closed_right else "right") - 1
+    codes[codes == len(names)] = -1
+    if flag(include_lowest, "include.lowest"):
+        end = 0 if closed_right else len(names) - 1
+        codes[values == edges[0 if closed_right else -1]] = end
+        names[end] = f"[{names[end][1:-1]}]"
+    if labels is not None:
+        if not isinstance(labels, list) or not len(set(labels)) == len(labels) == len(names):
+            raise MisuseError(f"labels must list {len(names)} different names, one for each interval.")
+        names = list(map(label, labels))
+    return Factor(codes, tuple(names))
+
+
+def _relevel(memory: Memory, x: Value, ref: Value) -> Factor:
+    factor: Factor = ROWWISE["factor"](x)
+
+    def learn() -> str:
+        if not isinstance(ref, str | int | float):
+            raise MisuseError('ref must be one level, as in ref = "control".')
+        if isinstance(ref, float) and ref in range(1, len(factor.levels) + 1):
+            by_position = factor.levels[int(ref) - 1]  # R counts levels when it is given a number
+            if label(ref) in factor.levels and label(ref) != by_position:
+                raise MisuseError(f'ref = {label(ref)} could be the level "{label(ref)}" or "{by_position}". Quote it.')
+            return by_position
+        if label(ref) not in factor.levels:
+            raise DataError(f"there is no level {label(ref)!r}. {suggestion(label(ref), factor.levels, 'levels')}")
+        return label(ref)
+
+    first = memory.fact(learn)
+    return factor.recoded([first, *(level for level in factor.levels if level != first)])
+
+
+def _categorical(memory: Memory, x: Value, contrast: Value = None, levels: Value = None) -> Factor:
+    """statsmodels' C(x) and C(x, Treatment("a"))."""
+    factor: Factor = ROWWISE["factor"](x, levels)
+    return factor if contrast is None else _relevel(memory, factor, label(contrast))
+
+
+def _as_numeric(memory: Memory, x: Value) -> Value:
+    """As in R: the number that a text spells, but the position of a factor's level."""
+    if not isinstance(x, Factor) or x.origin == "logical":
+        return numbers(x)
+    levels = memory.fact(lambda: list(x.levels) if x.origin == "declared" else None)
+    if levels is None:
+        return spelt_numbers(x)
+    if unseen := [level for level in x.used_levels() if level not in levels]:
+        raise DataError(f"the fitted data had no level {listed(map(repr, unseen))}.")
+    return x.recoded(levels).lookup(np.arange(1.0, len(levels) + 1))
+
+
+def _quantile(memory: Memory, x: Value, probs: Value = None, na_rm: Value = True) -> Value:
+    shares = [0, 0.25, 0.5, 0.75, 1] if probs is None else constants(probs, "probs")
+    if not 0 <= min(shares) <= max(shares) <= 1:
+        raise MisuseError("probs must lie between 0 and 1.")
+    found = memory.about(column(x), lambda sample: sample.quantiles(shares))
+    return found[0] if len(found) == 1 else found
+
+
+def _summary(learn: Callable[[Sample], float]) -> Callable[..., Value]:
+    return lambda memory, x, na_rm=True: memory.about(column(x), learn)
+
+
+LEARNING: dict[str, Callable[..., Value]] = {
+    "C": _categorical,
+    "as.numeric": _as_numeric,
+    "as.integer": lambda memory, x: np.trunc(_as_numeric(memory, x)),
+    "bs": _bs,
+    "center": lambda memory, x: _scale(memory, x, scale=False),
+    "cut": _cut,
+    "max": _summary(lambda sample: sample.range()[1]),
+    "mean": _summary(Sample.mean),
+    "median": _summary(lambda sample: sample.quantiles([0.5])[0]),
+    "min": _summary(lambda sample: sample.range()[0]),
+    "ns": _ns,
+    "poly": _poly,
+    "quantile": _quantile,
+    "relevel": _relevel,
+    "scale": _scale,
+    "sd": _summary(Sample.sd),
+}

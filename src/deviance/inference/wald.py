@@ -1,0 +1,32 @@
+"""Wald's tests and intervals: Student's t where the dispersion is estimated, and otherwise the normal."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from deviance.arrays import Array
+from deviance.errors import FormulaError
+from deviance.inference.fitted import Fitted
+
+
+def cutoff(level: float, df: float) -> float:
+    """The multiple of a standard error that a two-sided interval reaches."""
+    if isinstance(level, bool) or not isinstance(level, int | float) or not 0 < level < 1:
+        raise FormulaError(f"The level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    tail = (1 - level) / 2
+    return -float(special.ndtri(tail) if np.isinf(df) else special.stdtrit(df, tail))
+
+
+def two_sided(statistic: Array, df: float) -> Array:
+    return np.asarray(2 * (special.ndtr(-np.abs(statistic)) if np.isinf(df) else special.stdtr(df, -np.abs(statistic))))
+
+
+def statistics(fitted: Fitted) -> Array:
+    with np.errstate(all="ignore"):  # an exact fit has standard errors of zero
+        return fitted.estimate.coefficients / fitted.standard_errors
+
+
+def limits(fitted: Fitted, level: float) -> tuple[Array, Array]:
+    reach = cutoff(level, fitted.df_tests) * fitted.standard_errors
+    return fitted.estimate.coefficients - reach, fitted.estimate.coefficients + reach

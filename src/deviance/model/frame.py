@@ -1,0 +1,172 @@
+"""A model's variables, evaluated on a table, and the rows that can be used."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from deviance.arrays import Array, Integers, Mask
+from deviance.data.columns import Factor, label, missing_in, parse_numbers
+from deviance.data.seal import Seal
+from deviance.data.table import COPY_BELOW_ROWS, Table
+from deviance.errors import DataError, counted, listed
+from deviance.formula.evaluate import Scope
+from deviance.formula.syntax import Node, parse_expression, quoted
+from deviance.formula.values import Matrix, MisuseError, Variable, missing_rows, numbers
+
+# How people write a missing value. Among numbers, one of these is no level.
+_MISSING_MARKS = {"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "nd", "n.d.", "missing", "?", ".", "-", "--", "#div/0!", "#value!"}
+_MOST_NUMERALS = 20
+
+
+@dataclass
+class Dropped:
+    """Counts of the rows that were left out."""
+
+    missing: int = 0
+    missing_by_variable: dict[str, int] = field(default_factory=dict)
+    empty: dict[str, int] = field(default_factory=dict)  # by what was zero: the weight, the frequency or the trials
+
+
+def as_node(text: str, table: Table) -> Node:
+    """A column's name, whatever it contains, or else an expression."""
+    return parse_expression(quoted(text) if text in table else text)
+
+
+class Frame:
+    """Variables by name. After `keep_usable`, they hold only the rows `kept` (None: all)."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope, self.table = scope, scope.table
+        self.variables: dict[str, Variable] = {}
+        self._nodes: dict[str, Node] = {}
+        self.kept: Integers | None = None
+        self.dropped = Dropped()
+        self.seal = Seal({})
+
+    @property
+    def n(self) -> int:
+        return self.table.n_rows if self.kept is None else len(self.kept)
+
+    def row_name(self, row: int) -> str:
+        """How the user knows a row of the variables."""
+        return label(self.table.index[row if self.kept is None else self.kept[row]])
+
+    def add(self, node: Node) -> str:
+        if node.text not in self.variables:
+            self.variables[node.text], self._nodes[node.text] = self.scope.variable(node), node
+        return node.text
+
+    def add_argument(self, value: Any, argument: str) -> str:
+        """A column's name, an expression, a number, or an array with a value for each row."""
+        if isinstance(value, str | int | float | np.number):
+            return self.add(as_node(str(value), self.table))
+        index = self.table.index
+        is_reordered = isinstance(value, pd.Series) and len(value) == len(index) and not value.index.equals(index)
+        if is_reordered and value.index.isin(index).all():
+            raise DataError(
+                f"{argument}= has the table's row labels, but in another order, and arrays are matched by position. "
+                "Make it a column of the table and give its name."
+            )
+        self.variables[name := f"{argument}="] = self.table.aligned(value, argument)
+        return name
+
+    def numbers(self, name: str, role: str) -> Array:
+        try:
+            return np.asarray(numbers(self.variables[name]))
+        except (DataError, MisuseError) as fault:
+            raise DataError(f"The {role} {name} cannot be used: {fault}") from None
+
+    def keep_usable(self, empty: dict[str, Mask], on_missing: str = "drop", may_be_infinite: tuple[str, ...] = ()) -> None:
+        """Drop the `empty` rows and those with missing values, and refuse values that are not finite."""
+        if self.table.n_rows >= COPY_BELOW_ROWS:
+            self.seal = Seal({name: _storage(variable) for name, variable in self.variables.items() if not isinstance(variable, Factor)})
+        flawed = {name: _flaws(variable) for name, variable in self.variables.items() if not self._is_sound(name, variable)}
+        empty = {reason: rows for reason, rows in empty.items() if rows.any()}
+        if not (flawed or empty):
+            return
+        usable = np.ones(self.table.n_rows, dtype=bool)
+        for reason, rows in empty.items():
+            self.dropped.empty[reason] = int((rows & usable).sum())
+            usable &= ~rows
+        missing = {name: rows for name in flawed if (rows := self._missing(name) & usable).any()}
+        for name, rows in missing.items():
+            if on_missing == "raise":
+                where = f"{counted(rows.sum(), 'row')}, first in row {self.row_name(int(rows.argmax()))}"
+                raise DataError(f'{name} is missing in {where}. Fill it in, or use missing="drop".')
+            self.dropped.missing_by_variable[name] = int(rows.sum())
+            self.dropped.missing += int((rows & usable).sum())
+            usable &= ~rows
+        for name, rows in flawed.items():
+            if (bad := (missing_rows(self.variables[name]) if name in may_be_infinite else rows) & usable).any():
+                raise self._not_finite(name, bad)
+        if not usable.all():
+            self.kept = np.flatnonzero(usable)
+            self.variables = {name: variable[self.kept] for name, variable in self.variables.items()}
+            self.seal = Seal({})  # the rows are copies now
+
+    def _is_sound(self, name: str, variable: Variable) -> bool:
+        if isinstance(variable, Factor):
+            return bool(variable.codes.min(initial=0) >= 0)
+        return self.seal.is_finite(name) or bool(np.isfinite(_storage(variable)).all())
+
+    def _missing(self, name: str) -> Mask:
+        """Rows where the variable is missing because the data are, or on purpose; not where a calculation failed."""
+        rows, node = missing_rows(self.variables[name]), self._nodes.get(name)
+        if node is None or any(part.value in ("NA", "cut", *self.scope.functions) for part in node.walk() if part.kind != "name"):
+            return rows
+        inputs = [missing_rows(self.table.column(column)) for column in node.names() if column in self.table]
+        return rows & np.any(inputs, axis=0)
+
+    def _not_finite(self, name: str, rows: Mask) -> DataError:
+        first, node = int(rows.argmax()), self._nodes.get(name)
+        what = "not a number" if missing_rows(self.variables[name])[first] else "infinite"
+        message = f"{name} is {what} in {counted(rows.sum(), 'row')}, first in row {self.row_name(first)}"
+        if node is not None and node.kind != "name":
+            columns = {column: self.table.column(column) for column in node.names() if column in self.table}
+            inputs = [f"{column} is {label(values[first])}" for column, values in columns.items() if not isinstance(values, Factor)]
+            message += f", where {listed(inputs)}" if inputs else ""
+        needs = " A logarithm needs values above 0." if "log" in name and node and node.kind != "name" else ""
+        return DataError(f"{message}.{needs} Correct or remove those rows, or make the values missing.")
+
+    def require_rows(self) -> None:
+        if self.n:
+            return
+        causes = [f"{name} is missing in {counted(n, 'row')}" for name, n in self.dropped.missing_by_variable.items()]
+        causes += [f"{reason} is zero in {counted(n, 'row')}" for reason, n in self.dropped.empty.items()]
+        raise DataError(f"None of the {self.table.n_rows:,} rows can be used: {listed(causes)}.")
+
+    def check_text(self, node: Node) -> None:
+        """Refuse a column of numbers that became text, where it would silently turn into a factor."""
+        factor = self.variables[node.text]
+        if node.kind != "name" or not isinstance(factor, Factor) or factor.origin != "text":
+            return
+        if not any(level.strip()[:1] in "0123456789+-." for level in factor.levels):
+            return
+        is_number = ~np.isnan(parse_numbers([level.replace(",", "") for level in factor.levels]))
+        words = [level for level, yes in zip(factor.levels, is_number, strict=True) if not yes]
+        numerals, are_marks = int(is_number.sum()), all(word.strip().lower() in _MISSING_MARKS for word in words)
+        is_measured = any("." in level or "," in level for level, yes in zip(factor.levels, is_number, strict=True) if yes)
+        is_many = numerals > (4 if is_measured else _MOST_NUMERALS // (2 if words else 1)) and numerals >= 3 * len(words)
+        if is_many or (words and are_marks and numerals > 1):
+            cause = f"because of {listed(map(repr, words), 4)}. Correct that, or leave those cells empty" if words else (
+                f"such as {factor.levels[-1]!r}. Convert it to numbers"
+            )  # fmt: skip
+            raise DataError(
+                f"{node.text} looks like numbers, but is text {cause}. "
+                f"If you do mean a factor of {len(factor.levels):,} levels, write factor({node.text})."
+            )
+
+
+def _storage(variable: Any) -> Any:
+    values = variable.values if isinstance(variable, Matrix) else variable
+    return values if isinstance(values, np.ndarray) else values.data
+
+
+def _flaws(variable: Variable) -> Mask:
+    if isinstance(variable, Factor):
+        return missing_in(variable)
+    return variable.rows_where(lambda x: ~np.isfinite(x)) if isinstance(variable, Matrix) else ~np.isfinite(variable)

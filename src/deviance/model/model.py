@@ -1,0 +1,126 @@
+"""A model as learned from its rows: enough to name the coefficients and to code new rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from deviance.arrays import Mask, PerRow
+from deviance.data.columns import LOGICAL_LEVELS, Factor, as_factor, logical
+from deviance.design.matrix import Design, from_matrix, from_runs, is_small
+from deviance.errors import DataError, listed, suggestion
+from deviance.families.base import Family, Predictor
+from deviance.formula.coding import Coding, Shape
+from deviance.formula.evaluate import Functions
+from deviance.formula.syntax import Node
+from deviance.formula.values import Matrix, Variable
+from deviance.model.frame import Frame
+
+# The variable that holds the whole matrix of `glm_arrays`.
+MATRIX = "X"
+
+
+@dataclass(frozen=True)
+class Model:
+    """`codings` has one entry for each of the family's predictors: None where that is a single constant."""
+
+    family: Family
+    response: str
+    codings: tuple[Coding | None, ...]
+    offsets: tuple[Node, ...] = ()  # of the first predictor, from offset= and exposure=
+    has_array_offset: bool = False
+    learned: dict[str, Any] = field(default_factory=dict)
+    functions: Functions = field(default_factory=dict)
+
+    @property
+    def main(self) -> Coding:
+        assert self.codings[0] is not None
+        return self.codings[0]
+
+    @cached_property
+    def predictors(self) -> tuple[Predictor, ...]:
+        return self.family.predictors
+
+    @cached_property
+    def slices(self) -> list[slice]:
+        """Where each predictor's parameters stand among all of them."""
+        edges = [0, *accumulate(1 if coding is None else coding.width for coding in self.codings)]
+        return [slice(edges[k], edges[k + 1]) for k in range(len(self.codings))]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of all parameters, those of the family included."""
+        return [
+            name
+            for predictor, coding in zip(self.predictors, self.codings, strict=True)
+            for name in ([predictor.name] if coding is None else [predictor.prefix + name for name in coding.names])
+        ]
+
+    def family_parameters(self) -> Iterator[tuple[int, Predictor]]:
+        """The parameters that are reported on their own scale and not among the coefficients, with their positions."""
+        for predictor, coding, at in zip(self.predictors, self.codings, self.slices, strict=True):
+            if coding is None and predictor.spread:
+                yield at.start, predictor
+
+    @cached_property
+    def is_coefficient(self) -> Mask:
+        mask = np.ones(self.slices[-1].stop, dtype=bool)
+        for at, _ in self.family_parameters():
+            mask[at] = False
+        return mask
+
+    @cached_property
+    def shapes(self) -> dict[str, Shape]:
+        """By the text of each variable."""
+        terms = (term for coding in self.codings if coding for term in coding.terms)
+        return {name: shape for term in terms for name, shape in zip(term.variables, term.shapes, strict=True)}
+
+    @property
+    def cautions(self) -> list[str]:
+        return list(dict.fromkeys(caution for coding in self.codings if coding for caution in coding.formula.cautions))
+
+    def offset_nodes(self, k: int) -> tuple[Node, ...]:
+        coding = self.codings[k]
+        return (*(coding.formula.offsets if coding else ()), *(self.offsets if k == 0 else ()))
+
+    def designs(self, frame: Frame) -> tuple[Design, ...]:
+        if isinstance(matrix := frame.variables.get(MATRIX), Matrix) and matrix.kind == "design":
+            main = from_matrix(matrix.values, self.main.has_intercept)
+            return tuple(main if coding else Design.constant(frame.n) for coding in self.codings)
+        variables = {name: _conformed(name, shape, frame) for name, shape in self.shapes.items()}
+        return self._coded(variables, frame.n)
+
+    def _coded(self, variables: Mapping[str, Variable], n: int) -> tuple[Design, ...]:
+        distinct = {id(coding): coding for coding in self.codings if coding}
+        small = is_small(n, sum(coding.width for coding in distinct.values()))
+        built = {key: from_runs(coding.runs(variables), n, coding.width, small) for key, coding in distinct.items()}
+        return tuple(built[id(coding)] if coding else Design.constant(n) for coding in self.codings)
+
+    def offset_values(self, frame: Frame) -> list[PerRow]:
+        columns = [[frame.numbers(node.text, "offset") for node in self.offset_nodes(k)] for k in range(len(self.codings))]
+        return [sum(values[1:], values[0]) if values else None for values in columns]
+
+
+def _conformed(name: str, shape: Shape, frame: Frame) -> Variable:
+    """A variable as the fit saw it: numbers where it had numbers, and its levels where it had a factor."""
+    variable = frame.variables[name]
+    if shape.labels is None:
+        return frame.numbers(name, "predictor")
+    if not shape.is_factor or isinstance(variable, Matrix):
+        return variable
+    if shape.labels == LOGICAL_LEVELS and not isinstance(variable, Factor) and np.isin(variable, (0, 1)).all():
+        return logical(variable)
+    factor = as_factor(variable)
+    recoded = factor.recoded(shape.labels)
+    if recoded is not factor and (recoded.codes < 0).any():
+        unseen = [level for level in factor.used_levels() if level not in shape.labels]
+        raise DataError(
+            f"{shape.name} has the level {listed(map(repr, unseen))}, which no fitted row had, so the model has no "
+            f"estimate for it. {suggestion(unseen[0], shape.labels, 'fitted levels')}"
+        )
+    return recoded

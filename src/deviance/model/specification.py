@@ -1,0 +1,65 @@
+"""What the user asked for, before any data are read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from deviance.errors import FormulaError, require_choice, suggestion
+from deviance.families.base import Family
+from deviance.families.links import BaseLink
+from deviance.families.registry import as_family, with_parts
+from deviance.formula.evaluate import Functions
+from deviance.formula.terms import Formula
+
+PART_ARGUMENTS = ("dispersion", "zero_inflation", "hurdle")
+
+
+class _Default(str):
+    """Reads as plain text, but shows that the caller did not choose it."""
+
+    __slots__ = ()
+
+
+DEFAULT_FAMILY: str = _Default("gaussian")
+
+
+@dataclass(frozen=True)
+class Specification:
+    """The arguments of `glm`, apart from the data."""
+
+    formula: str | Formula
+    family: str | Family = DEFAULT_FAMILY
+    link: str | BaseLink | None = None
+    weights: Any = None
+    frequencies: Any = None
+    offset: Any = None
+    exposure: Any = None
+    zero_inflation: str | None = None
+    hurdle: str | None = None
+    dispersion: str | None = None
+    method: str = "ml"
+    cov: str = "model"
+    cluster: Any = None
+    missing: str = "drop"
+    functions: Functions | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("method", self.method, ("ml", "firth"))
+        require_choice("cov", self.cov, ("model", "HC0", "HC1", "HC2", "HC3"))
+        require_choice("missing", self.missing, ("drop", "raise"))
+
+    @property
+    def has_default_family(self) -> bool:
+        return isinstance(self.family, _Default)
+
+    def full_family(self) -> Family:
+        parts = {name: getattr(self, name) is not None for name in PART_ARGUMENTS}
+        return with_parts(as_family(self.family, self.link), **parts)
+
+    def updated(self, **arguments: Any) -> Specification:
+        """A new family starts from its own default link, unless one is given with it."""
+        known = [field.name for field in fields(self)]
+        for name in arguments.keys() - known:
+            raise FormulaError(f"There is no argument {name!r}. {suggestion(name, [*known, 'data'], 'arguments')}")
+        return replace(self, **({"link": None} if "family" in arguments else {}) | arguments)

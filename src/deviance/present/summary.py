@@ -1,0 +1,149 @@
+"""The summary of a fit: what it says, and that as text or HTML."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from html import escape
+
+import numpy as np
+
+from deviance.errors import counted, listed
+from deviance.families.response import COUNTS
+from deviance.inference import goodness, wald
+from deviance.inference.findings import Findings
+from deviance.inference.fitted import Fitted
+from deviance.model.specification import PART_ARGUMENTS
+from deviance.present.text import aligned, number, pvalue, wrapped
+
+MOST_COEFFICIENTS = 100
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    title: str
+    setup: list[tuple[str, str]]
+    coefficients: list[list[str]]  # the first row is the heading
+    measures: list[tuple[str, str]]
+    notes: list[str]
+
+    def __str__(self) -> str:
+        width = max(len(name) for name, _ in self.setup + self.measures) + 2
+        setup, measures = ([wrapped(text, name.ljust(width)) for name, text in facts] for facts in (self.setup, self.measures))
+        sections = [[self.title, *setup], aligned(self.coefficients), measures, [wrapped(note, "- ") for note in self.notes]]
+        return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return self.html()
+
+    def html(self) -> str:
+        def row(cells: list[str] | tuple[str, str], tag: str = "td", side: str = "right") -> str:
+            name, *rest = map(escape, cells)
+            others = "".join(f'<{tag} style="text-align:{side}">{cell}</{tag}>' for cell in rest)
+            return f'<tr><th style="text-align:left">{name}</th>{others}</tr>'
+
+        setup, measures = ("".join(row(fact, side="left") for fact in facts) for facts in (self.setup, self.measures))
+        heading, *body = self.coefficients
+        notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
+        # The classes keep a notebook from reading a $ in a name as mathematics.
+        return (
+            f'<div class="deviance tex2jax_ignore mathjax_ignore"><p><strong>{escape(self.title)}</strong></p>'
+            f"<table>{setup}</table><table><thead>{row(heading, 'th')}</thead><tbody>{''.join(map(row, body))}</tbody></table>"
+            f"<table>{measures}</table><ul>{notes}</ul></div>"
+        )
+
+
+def summarize(fitted: Fitted, null: goodness.NullModel, findings: Findings) -> Summary:
+    family = fitted.family
+    title = f"{family.title[0].upper()}{family.title[1:]} model, {family.link.name} link"
+    if fitted.specification.method == "firth":
+        title += ", with Firth's penalty"
+    return Summary(title, list(_setup(fitted)), _coefficients(fitted), list(_measures(fitted, null)), list(_notes(fitted, findings)))
+
+
+def _setup(fitted: Fitted) -> Iterator[tuple[str, str]]:
+    specification, cases = fitted.specification, fitted.cases
+    formula = specification.formula if isinstance(specification.formula, str) else str(specification.formula)
+    yield "Formula", " ".join(formula.split()) if len(formula) < 1000 else formula[:300] + " ..."
+    for argument in (*PART_ARGUMENTS, "offset", "exposure", "weights", "frequencies"):
+        if (value := getattr(specification, argument)) is not None:
+            yield argument.replace("_", " ").capitalize(), str(value) if isinstance(value, str | int | float) else "an array"
+    rows = f"{cases.rows.n:,}" + (f", which stand for {cases.nobs:,} observations" if cases.nobs != cases.rows.n else "")
+    reasons = [f"{count:,} where {reason} is zero" for reason, count in cases.dropped.empty.items() if count]
+    if cases.dropped.missing:
+        columns = listed(f"{name} in {count:,}" for name, count in cases.dropped.missing_by_variable.items())
+        reasons.insert(0, f"{cases.dropped.missing:,} with missing values ({columns})")
+    yield "Rows", f"{rows}; dropped {listed(reasons)}" if reasons else rows
+
+
+def _coefficients(fitted: Fitted) -> list[list[str]]:
+    estimate, statistics = fitted.estimate, wald.statistics(fitted)
+    columns = [estimate.coefficients, fitted.standard_errors, *wald.limits(fitted, 0.95)]
+    pvalues, shown = wald.two_sided(statistics, fitted.df_tests), np.flatnonzero(fitted.model.is_coefficient)
+    rows = [["", "estimate", "std. error", "95% lower", "95% upper", "z" if np.isinf(fitted.df_tests) else "t", "p"]]
+    for j in shown[:MOST_COEFFICIENTS]:
+        cells = [*(number(column[j]) for column in columns), f"{statistics[j]:.2f}", pvalue(pvalues[j])]
+        if not np.isfinite(fitted.standard_errors[j]):
+            cells = ["aliased" if estimate.aliased[j] else "undefined" if np.isnan(columns[0][j]) else cells[0], *[""] * 5]
+        rows.append([fitted.model.names[j], *cells])
+    if len(shown) > MOST_COEFFICIENTS:
+        rows.append([f"... {len(shown) - MOST_COEFFICIENTS:,} more in table()", *[""] * 6])
+    return rows
+
+
+def _measures(fitted: Fitted, null: goodness.NullModel) -> Iterator[tuple[str, str]]:
+    family = fitted.family
+    for name, (value, se) in fitted.family_parameters().items():
+        status = "given" if name in family.fixed_parameters else "on its boundary" if np.isnan(se) else f"std. error {number(se)}"
+        yield name.capitalize(), f"{number(value)} ({status})"
+    if family.dispersion is None:
+        yield "Dispersion", f"{number(fitted.dispersion)} (Pearson's estimate)"
+    explained = goodness.deviance_explained(fitted, null)
+    yield "Deviance", f"{number(fitted.deviance, 5)} on {counted(fitted.df_residual, 'degree')} of freedom"
+    if np.isfinite(explained):
+        yield "Null deviance", f"{number(null.deviance, 5)} on {null.df_residual:,}; the model explains {explained + 1e-12:.1%} of it"
+    if family.has_likelihood:
+        k, n, loglik = fitted.n_params, fitted.cases.nobs, fitted.loglik
+        yield "Log-likelihood", f"{loglik:.2f} with {counted(k, 'parameter')}"
+        criteria = goodness.aic(loglik, k), goodness.aicc(loglik, k, n), goodness.bic(loglik, k, n)
+        yield "AIC, AICc, BIC", ", ".join(f"{value:.2f}" for value in criteria)
+    scale = "the dispersion estimated" if family.dispersion is None else f"the dispersion fixed at {family.dispersion:.4g}"
+    is_plain = len(fitted.model.codings) == 1
+    yield "Standard errors", f"model-based{f', with {scale}' if is_plain else ''}; Wald intervals and tests"
+
+
+def _notes(fitted: Fitted, findings: Findings) -> Iterator[str]:
+    model, family = fitted.model, fitted.family
+    if findings.separation:
+        yield findings.separation
+    yield from findings.boundaries
+    if findings.aliased:
+        yield f"Not estimated, since earlier columns already hold all that they say (aliased): {listed(findings.aliased)}."
+    if family.dispersion is None and not fitted.df_residual:
+        yield "There are as many coefficients as rows, so nothing is left to estimate the dispersion and the standard errors."
+    yield from model.cautions
+    if fitted.specification.has_default_family and (hint := _family_hint(fitted)):
+        yield hint
+    yield from family.notes(model.response)
+    terms = [term for coding in model.codings if coding for term in coding.terms]
+    baselines = {s.name: s.labels[0] for term in terms for s, skip in zip(term.shapes, term.skips, strict=True) if skip and s.labels}
+    if baselines:
+        yield f"Baseline level{'s' * (len(baselines) > 1)}: {listed((f'{name} = {level}' for name, level in baselines.items()), 20)}."
+    if family.link.is_decreasing:
+        yield f"Under the {family.link.name} link, a positive coefficient lowers the mean."
+    yield from (p.effect for p, coding in zip(model.predictors, model.codings, strict=True) if coding and p.effect)
+
+
+def _family_hint(fitted: Fitted) -> str | None:
+    def kinds(y: np.ndarray) -> tuple[bool, bool, float]:
+        return bool(((y == 0) | (y == 1)).all()), bool(COUNTS.allows(y).all()), y.min()
+
+    binary, counts, least = zip(*fitted.solution.rows.each(lambda block: kinds(block.response.y)), strict=True)
+    lead = f"No family was given, so this is a Gaussian model, but {fitted.model.response} holds only"
+    if all(binary):
+        return f'{lead} 0 and 1. For a logistic regression, use family="binomial".'
+    if all(counts) and min(least) < 50:
+        return f'{lead} whole numbers. If they are counts, use family="poisson" or "negative_binomial".'
+    return None

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from deviance.arrays import Array, Integers, Mask, Selection
 
@@ -49,7 +50,7 @@ class Factor:
             seen[self.codes] = True
         return tuple(level for level, used in zip(self.levels, seen.tolist(), strict=False) if used)
 
-    def lookup(self, by_level: Sequence[float] | Array) -> Array:
+    def lookup(self, by_level: Sequence[float] | NDArray[Any]) -> Array:
         """Give each row the number that belongs to its level."""
         return np.append(np.asarray(by_level, dtype=float), np.nan)[self.codes]
 
@@ -60,7 +61,7 @@ Column: TypeAlias = Array | Factor
 def label(value: Any) -> str:
     """The name of a level: `1990`, not `1990.0`."""
     if isinstance(value, float | np.floating):
-        return str(int(value)) if float(value).is_integer() and abs(value) < 1e16 else str(value)
+        return str(int(value)) if float(value).is_integer() and abs(float(value)) < 1e16 else str(value)
     return str(value)
 
 
@@ -87,4 +88,4 @@ def missing_in(column: Column) -> Mask:
 
 def parse_numbers(levels: Sequence[str]) -> Array:
     """The number that each text spells, or NaN."""
-    return pd.to_numeric(pd.Series(levels, dtype=object).str.strip(), errors="coerce").to_numpy(float)
+    return np.asarray(pd.to_numeric(pd.Series(levels, dtype=object).str.strip(), errors="coerce"), dtype=float)

@@ -11,7 +11,6 @@ from deviance.data.columns import LOGICAL_LEVELS, Column, Factor, label, logical
 from deviance.errors import DataError
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
-_SECONDS_IN_A_DAY = 86_400
 
 
 def library_of(thing: object) -> str:
@@ -32,7 +31,7 @@ def to_column(values: Any, name: str) -> Column:
     if isinstance(values, pd.api.extensions.ExtensionArray):
         return _from_extension(values, name)
     if isinstance(values, np.ma.MaskedArray):
-        values = np.where(np.ma.getmaskarray(values), None, values.data.astype(object))
+        values = values.tolist()  # None where it is masked
     array = values if isinstance(values, np.ndarray) else np.asarray(values, dtype=object)
     if array.ndim != 1:
         raise DataError(f"{name!r} must hold one value for each row, but its shape is {array.shape}.")
@@ -59,12 +58,12 @@ def _from_objects(array: Any, name: str) -> Column:
     absent = pd.isna(array)
     kind = pd.api.types.infer_dtype(array[~absent])
     if kind in _NUMBERS:
-        return np.where(absent, np.nan, array).astype(np.float64)
+        return np.asarray(np.where(absent, np.nan, array), dtype=np.float64)
     if kind == "boolean":
         return logical(np.where(absent, False, array), absent)
     if kind in ("date", "datetime"):
         seconds = _from_extension(pd.to_datetime(array, utc=True).array, name)
-        return np.asarray(seconds) / (_SECONDS_IN_A_DAY if kind == "date" else 1)
+        return _days(seconds) if kind == "date" else seconds
     try:
         return _text(array)
     except TypeError:
@@ -95,7 +94,7 @@ def _from_arrow(array: Any, name: str) -> Column:
     if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
         return _text(pd.arrays.ArrowExtensionArray(array.cast(pa.large_string())))
     if pa.types.is_date(kind):
-        return np.asarray(_from_arrow(array.cast(pa.timestamp("s")), name)) / _SECONDS_IN_A_DAY
+        return _days(_from_arrow(array.cast(pa.timestamp("s")), name))
     return _from_numpy(array.to_numpy(zero_copy_only=False), name)
 
 
@@ -104,6 +103,10 @@ def _from_polars(series: Any, name: str) -> Column:
     if isinstance(column, Factor) and series.dtype.base_type().__name__ == "Categorical":
         return text_factor(column.codes, column.levels)  # in Polars only an Enum has an order of its own
     return column
+
+
+def _days(seconds: Column) -> Column:
+    return np.asarray(np.asarray(seconds) / 86_400)
 
 
 def _text(values: Any) -> Factor:

@@ -85,7 +85,11 @@ class Information:
     absorbed: tuple[Array, Array] | None = None
 
     def diagonal(self) -> Array:
-        return self.core.diagonal() if self.absorbed is None else self.layout.joined(self.core.diagonal(), self.absorbed[0])
+        return (
+            self.core.diagonal()
+            if self.absorbed is None
+            else self.layout.joined(self.core.diagonal(), self.absorbed[0])
+        )
 
     def adjusted(self, factor: float = 1.0, ridge: Array | None = None) -> Information:
         """factor * (this + diag(ridge))."""

@@ -95,7 +95,9 @@ def is_small(n: int, width: int) -> bool:
     return n * width <= _SMALL_CELLS and n * width * width <= _SMALL_WORK
 
 
-def from_runs(runs: Sequence[tuple[Integers, Integers | None, Array | None]], n: int, width: int, small: bool) -> Design:
+def from_runs(
+    runs: Sequence[tuple[Integers, Integers | None, Array | None]], n: int, width: int, small: bool
+) -> Design:
     """A design from runs of (positions, codes, values), as `formula.coding.Run` describes them."""
     if width == 1 and runs[0][1] is None and runs[0][2] is None:
         return Design.constant(n)
@@ -111,7 +113,9 @@ def from_runs(runs: Sequence[tuple[Integers, Integers | None, Array | None]], n:
 
     from deviance.design.compiled import Columns, coded_parts
 
-    parts: list[tuple[Integers, Part]] = [(at, Ones(n)) for at, codes, values in runs if codes is None and values is None]
+    parts: list[tuple[Integers, Part]] = [
+        (at, Ones(n)) for at, codes, values in runs if codes is None and values is None
+    ]
     if numeric := [(at[0], values) for at, codes, values in runs if codes is None and values is not None]:
         parts.append((np.array([at for at, _ in numeric]), Columns([values for _, values in numeric])))
     parts += coded_parts([(at, codes, values) for at, codes, values in runs if codes is not None])

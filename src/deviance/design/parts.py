@@ -72,7 +72,7 @@ class Ones(Part):
         return b[0]
 
     def transposed_times(self, r: Array) -> Array:
-        return np.add.reduce(r, keepdims=True)
+        return np.array([np.add.reduce(r)])
 
 
 class Dense(Part):
@@ -125,7 +125,9 @@ class Sparse(Part):
     def cross(self, other: Part, w: PerRow) -> Array:
         weighted = self.values.copy()
         weighted.data *= np.repeat(per_row(w, self.n), np.diff(weighted.indptr))
-        return np.asarray((weighted.T @ other.values).toarray() if isinstance(other, Sparse) else weighted.T @ other.array())
+        return np.asarray(
+            (weighted.T @ other.values).toarray() if isinstance(other, Sparse) else weighted.T @ other.array()
+        )
 
     def largest(self) -> Array:
         return np.asarray(abs(self.values).max(axis=0).toarray().ravel())

@@ -75,7 +75,9 @@ class _Recipe:
 
 def _gram(rows: Rows, design_of: Callable[[Block], Design], weight_of: Callable[[Block], PerRow]) -> Information:
     layout = Layout([design_of(rows.pool)])
-    return layout.assemble(rows.total(lambda block: layout.cross_products([design_of(block)], {(0, 0): weight_of(block)})))
+    return layout.assemble(
+        rows.total(lambda block: layout.cross_products([design_of(block)], {(0, 0): weight_of(block)}))
+    )
 
 
 def _condition(
@@ -104,7 +106,11 @@ def _condition(
             rounding = 16 * np.finfo(float).eps * (norms @ np.abs(vectors))
             is_aliased = left <= np.maximum(ALIASED_BELOW * norms[columns], rounding)
         if is_aliased.any():
-            dropped, null = last_columns(vectors[:, is_aliased], norms) if gram.absorbed else (columns[is_aliased], vectors[:, is_aliased])
+            dropped, null = (
+                last_columns(vectors[:, is_aliased], norms)
+                if gram.absorbed
+                else (columns[is_aliased], vectors[:, is_aliased])
+            )
             kept = recipe.kept.copy()
             kept[dropped] = False
             # Other residuals may lean on the columns that just went, so they are derived afresh.
@@ -144,7 +150,9 @@ class Basis:
         recipes: list[_Recipe] = []
         grams: list[Information | None] = []
         stand_ins = [
-            [slices[j].start for j in predictor.constant_in] if all(designs[j].width for j in predictor.constant_in) else []
+            [slices[j].start for j in predictor.constant_in]
+            if all(designs[j].width for j in predictor.constant_in)
+            else []
             for predictor in predictors
         ]
         for k, design in enumerate(designs):
@@ -166,7 +174,9 @@ class Basis:
 
     @property
     def aliased(self) -> Mask:
-        return ~np.concatenate([recipe.kept[bool(others) :] for recipe, others in zip(self.recipes, self.stand_ins, strict=True)])
+        return ~np.concatenate(
+            [recipe.kept[bool(others) :] for recipe, others in zip(self.recipes, self.stand_ins, strict=True)]
+        )
 
     def apply(self, block: Block) -> Block:
         if self.is_plain:

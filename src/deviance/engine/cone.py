@@ -59,7 +59,9 @@ class Cone:
         signs = np.where(np.abs(values) > 1e-9 * (np.abs(functions) @ np.abs(inside)), np.sign(values), np.nan)
         # A function that is itself one of the constraints needs no search.
         known = {row.tobytes() for row in self.constraints[: 100 * _FIRST_ROWS].round(9) + 0.0}
-        is_open = np.array([((sign * f).round(9) + 0.0).tobytes() not in known for sign, f in zip(signs, functions, strict=True)])
+        is_open = np.array(
+            [((sign * f).round(9) + 0.0).tobytes() not in known for sign, f in zip(signs, functions, strict=True)]
+        )
         is_open &= ~np.isnan(signs)
         witnesses, together = [], True
         while is_open.any():

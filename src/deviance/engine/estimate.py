@@ -116,7 +116,9 @@ def _mapped_back(summit: Summit, basis: Basis) -> Estimate:
         limit = Limit.of(summit.recession, null)
     path = summit.path
     if not basis.is_plain:
-        path = [step._replace(beta=basis.expand(step.beta)) if len(step.beta) == len(summit.beta) else step for step in path]
+        path = [
+            step._replace(beta=basis.expand(step.beta)) if len(step.beta) == len(summit.beta) else step for step in path
+        ]
     beta, covariance = basis.expand(summit.beta), basis.covariance(summit.covariance())
     return Estimate(beta, covariance, basis.aliased, basis.null_space(), summit.value, path, limit, summit.rows_on_edge)
 
@@ -135,7 +137,9 @@ class _Search:
         designs = self.scouts.pool.designs
         sizes = np.concatenate([design.largest() for design in designs])
         if not sizes.all():  # a column that is rarely anything but zero
-            largest = np.max(list(self.rows.each(lambda block: np.concatenate([d.largest() for d in block.designs]))), axis=0)
+            largest = np.max(
+                list(self.rows.each(lambda block: np.concatenate([d.largest() for d in block.designs]))), axis=0
+            )
             sizes = np.where(largest > 0, largest, 1.0)
         self.ruler = Ruler(sizes, self.rows.layout.slices, [predictor.link.unitless for predictor in family.predictors])
         self.cost = _information_cost(self.scouts.pool) if rows.n * len(sizes) > 300_000 else 1.0

@@ -89,7 +89,7 @@ class Objective:
         squares = size = 0.0
         for k, s in enumerate(scores):
             if block.designs[k].width:
-                squares += s @ (s if block.frequencies is None else s / block.frequencies)
+                squares += float(s @ (s if block.frequencies is None else s / block.frequencies))
                 size += weighted_sum(np.abs(weights[k, k]), None, n)
         return value, score, self.layout.cross_products(block.designs, weights), (squares, size)
 
@@ -107,7 +107,9 @@ class Barrier(Objective):
 
     def stages(self, block: Block, eta: list[PerRow]) -> Stages:
         stages, t = super().stages(block, eta), self.strength
-        sides = [(sign, sign * (eta[0] - edge)) for sign, edge in zip((1, -1), self.bounds, strict=True) if isfinite(edge)]
+        sides = [
+            (sign, sign * (eta[0] - edge)) for sign, edge in zip((1, -1), self.bounds, strict=True) if isfinite(edge)
+        ]
         yield next(stages) - t * sum(np.log1p(self.reach / d) for _, d in sides)
         score = next(stages)
         yield [score[0] + t * sum(sign * (1 / d - 1 / (d + self.reach)) for sign, d in sides), *score[1:]]
@@ -124,7 +126,7 @@ class Ridge(Objective):
 
     def at(self, beta: Array, need: Need) -> Point:
         point, pull = super().at(beta, need), self.strength * (beta - self.centre)
-        point.value -= pull @ (beta - self.centre) / 2
+        point.value -= float(pull @ (beta - self.centre)) / 2
         if need > Need.VALUE:
             point.score = point.score - pull
         if point.information:

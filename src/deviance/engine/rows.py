@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from deviance.arrays import Array, Mask, PerRow, Selection, pick
+from deviance.arrays import Array, Integers, Mask, PerRow, Selection, pick
 from deviance.data import parallel
 from deviance.design.information import Layout
 from deviance.design.matrix import Design
@@ -40,6 +40,7 @@ class Block:
     offsets: tuple[PerRow, ...]
     response: Response
     frequencies: Array | None = None
+    clusters: Integers | None = None  # each row's code
     push: tuple[PerRow, ...] | None = None
 
     @property
@@ -54,6 +55,7 @@ class Block:
             tuple(pick(offset, rows) for offset in self.offsets),
             self.response.rows(rows),
             pick(self.frequencies, rows),
+            pick(self.clusters, rows),
             self.push and tuple(pick(push, rows) for push in self.push),
         )
 
@@ -65,7 +67,9 @@ class Block:
         return products
 
     def linear(self, beta: Array) -> list[PerRow]:
-        return [e if offset is None else e + offset for e, offset in zip(self.products(beta), self.offsets, strict=True)]
+        return [
+            e if offset is None else e + offset for e, offset in zip(self.products(beta), self.offsets, strict=True)
+        ]
 
     def eta(self, family: Family, beta: Array) -> list[PerRow]:
         return self.linear(beta) if self.push is None else family.at_limit(self.linear(beta), self.push)
@@ -80,11 +84,15 @@ class Block:
         return weighted_sum(values, self.frequencies, self.n)
 
     def pushed(self, direction: Array) -> Block:
-        return replace(self, push=tuple(np.where(np.abs(p) > _PUSH_NOISE, p, 0.0)[()] for p in self.products(direction)))
+        return replace(
+            self, push=tuple(np.where(np.abs(p) > _PUSH_NOISE, p, 0.0)[()] for p in self.products(direction))
+        )
 
     def with_constants(self, count: int) -> Block:
         """With further predictors that are each one constant."""
-        return replace(self, designs=self.designs + (Design.constant(self.n),) * count, offsets=self.offsets + (None,) * count)
+        return replace(
+            self, designs=self.designs + (Design.constant(self.n),) * count, offsets=self.offsets + (None,) * count
+        )
 
     def restricted(self, free: Mask, held: Array | None = None) -> Block:
         """Keep the `free` coefficients. The others become part of the offsets, at their values in `held`."""
@@ -184,5 +192,7 @@ def spread_rows(n: int, size: int) -> Selection:
     run = min(_RUN, max(size // 512, 1))
     stretches = max(size // run, 1)
     # The golden ratio's multiples fall evenly within the stretches, and in step with no period of the table.
-    places = np.arange(stretches) * n // stretches + (np.arange(stretches) * 0.6180339887 % 1 * (n // stretches - run + 1)).astype(int)
-    return (places[:, None] + np.arange(run)).ravel()
+    places = np.arange(stretches) * n // stretches + (
+        np.arange(stretches) * 0.6180339887 % 1 * (n // stretches - run + 1)
+    ).astype(int)
+    return np.ravel(places[:, None] + np.arange(run))

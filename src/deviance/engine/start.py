@@ -73,7 +73,10 @@ class Starter:
         pool, (low, high) = self.rows.pool.response, objective.bounds
         centre = float(self.family.starts(pool, pool)[-1][0])
         for share in (0.5, 1e-2, 1e-4, 1e-7) if objective.is_bounded else ():
-            inner = (low + share * (centre - low) if isfinite(low) else low, high - share * (high - centre) if isfinite(high) else high)
+            inner = (
+                low + share * (centre - low) if isfinite(low) else low,
+                high - share * (high - centre) if isfinite(high) else high,
+            )
             squeeze = Objective(self.rows, _Within(self.family, inner))
             beta = maximize(squeeze, squeeze.at(beta, Need.OBSERVED), ruler, Stopping(1e-12, 0, True, 50)).beta
             if isfinite(objective.at(beta, Need.VALUE).value):
@@ -99,10 +102,14 @@ class Starter:
                 axes.append((0, beta))
             scales = [(j, axis, np.mean(z := pool.products(axis)[j]), np.std(z)) for j, axis in axes]
 
-            def guesses(block: Block, k: int = k, scales: list[tuple[int, Array, PerRow, PerRow]] = scales) -> list[list[PerRow]]:
+            def guesses(
+                block: Block, k: int = k, scales: list[tuple[int, Array, PerRow, PerRow]] = scales
+            ) -> list[list[PerRow]]:
                 eta = block.linear(beta)
                 tilts = [(block.products(axis)[j] - mean) / sd for j, axis, mean, sd in scales if sd > 0]
-                return [[*eta[:k], guess, *eta[k + 1 :]] for guess in (-4.0, *(s * z - 3 for z in tilts for s in (3, -3)))]
+                return [
+                    [*eta[:k], guess, *eta[k + 1 :]] for guess in (-4.0, *(s * z - 3 for z in tilts for s in (3, -3)))
+                ]
 
             yield from self.regress(guesses)
 

@@ -100,12 +100,20 @@ class Climber:
                 break
         on_edge = int(rows.total(lambda block: block.total(1.0 * (distances(block, beta) < 1e-5 * reach))))
         if not on_edge:
-            ascent = maximize(objective, objective.at(beta, Need.OBSERVED), ruler, Stopping.for_rows(rows.n), spread=spread)
+            ascent = maximize(
+                objective, objective.at(beta, Need.OBSERVED), ruler, Stopping.for_rows(rows.n), spread=spread
+            )
             return Summit(ascent.beta, ascent, self.path)
         point = objective.at(beta, Need.REPORTED)
         assert point.information is not None
         is_moving = ruler.measure(ascent.step, beta).plain > 1e-3
-        outcome = Outcome.DRIFTING if is_moving else Outcome.CONVERGED if ascent.path[-1].decrement < 1e-9 * spread else Outcome.STUCK
+        outcome = (
+            Outcome.DRIFTING
+            if is_moving
+            else Outcome.CONVERGED
+            if ascent.path[-1].decrement < 1e-9 * spread
+            else Outcome.STUCK
+        )
         ascent = Ascent(outcome, point, ascent.step * is_moving, Factorization(point.information), spread, ascent.path)
         return Summit(beta, ascent, self.path, rows_on_edge=on_edge)
 
@@ -119,7 +127,11 @@ class Climber:
             current = rows if summit.recession is None else rows.transformed(summit.recession.push)
             recession = find_recession(current, family, summit.beta, sizes, nearness * unit)
             known = 0 if summit.recession is None else summit.recession.null.shape[1]
-            if recession and recession.null.shape[1] > known and (farther := self._within(summit, recession, inner, drifting)):
+            if (
+                recession
+                and recession.null.shape[1] > known
+                and (farther := self._within(summit, recession, inner, drifting))
+            ):
                 summit = farther
             elif (attempt := attempt + 1) < len(_ATTEMPTS):
                 summit = self._resumed(summit, inner, _ATTEMPTS[attempt][0])
@@ -144,7 +156,10 @@ class Climber:
             free, beta = recession.pinned(beta, ruler.sizes)
             inner = recession.pinned(inner, ruler.sizes)[1][free]
             rows: Rows = objective.rows.transformed(lambda block: recession.push(block).restricted(free, beta))
-            objective, ruler = Objective(rows, objective.family), Ruler(ruler.sizes[free], rows.layout.slices, ruler.unitless)
+            objective, ruler = (
+                Objective(rows, objective.family),
+                Ruler(ruler.sizes[free], rows.layout.slices, ruler.unitless),
+            )
         point, spread = objective.at(beta if free is None else beta[free], Need.OBSERVED), summit.ascent.spread
         if not point.value >= summit.value - 1e-11 * abs(summit.value) - 1e-8 * spread:
             return None

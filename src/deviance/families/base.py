@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -71,6 +71,9 @@ class Family:
     # Whether the log-likelihood is quadratic in eta, so that one Newton step is exact.
     is_quadratic = False
     offers_firth = False
+    is_modified = False  # by truncation, inflation or a hurdle
+    # The families that are this one with parameters fixed, and how many of those then lie on a boundary.
+    special_cases: ClassVar[dict[str, int]] = {}
 
     def __init__(self, link: str | BaseLink | None = None) -> None:
         self.link = as_link(self.default_link if link is None else link)
@@ -101,6 +104,17 @@ class Family:
                 f"dispersion= needs a second parameter to model, and this {self.title} family has none that "
                 "is estimated by maximum likelihood."
             )
+        return self
+
+    def nests(self, other: Family) -> int | None:
+        """None if `other` is no special case of this family; else how many parameters it puts on a boundary."""
+        other = other.without_modelled_spread()
+        if other.title == self.title:
+            return 0 if self.fixed_parameters.items() <= other.fixed_parameters.items() else None
+        is_fixed = len(self.predictors) == 1 and self.dispersion is not None
+        return None if is_fixed or other.is_modified else self.special_cases.get(other.name)
+
+    def without_modelled_spread(self) -> Family:
         return self
 
     def first_stage(self) -> Family | None:
@@ -258,6 +272,16 @@ class Family:
         """
         raise NotDefinedError(f"The {self.title} family gives a mean and a variance, but no distribution.")
 
+    def cdf_range(self, response: Response, eta: Eta, phi: float) -> tuple[PerRow, PerRow]:
+        """P(Y < y) and P(Y <= y), between which a randomized quantile residual is drawn."""
+        distribution, y = self.distribution(eta, response, phi), response.y * response.trials
+        if self.discrete:
+            return distribution.cdf(np.rint(y) - 1), distribution.cdf(np.rint(y))
+        below = distribution.cdf(y)
+        if response.event is not None:  # all that is known of a censored time is that it is later
+            return below, np.where(response.event, below, 1.0)
+        return np.where(y == self.means[0], 0.0, below), below  # there may be a mass at zero
+
     def response_residuals(self, response: Response, eta: Eta) -> Array:
         return per_row(response.y - self.mean(eta), len(response.y))
 
@@ -289,7 +313,9 @@ class TwoParameterFamily(Family):
     def predictors(self) -> tuple[Predictor, ...]:
         if self.fixed is not None:
             return super().predictors
-        effect = f"The dispersion coefficients model log({self.parameter}): a positive one means {self.parameter_effect}."
+        effect = (
+            f"The dispersion coefficients model log({self.parameter}): a positive one means {self.parameter_effect}."
+        )
         second = Predictor(self.parameter, LOG, "dispersion", "dispersion: ", True, effect, self.boundaries)
         return (*super().predictors, second)
 
@@ -305,7 +331,11 @@ class TwoParameterFamily(Family):
 
 
 def positive_number(value: object, name: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating) or not 0 < value < np.inf:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float | np.integer | np.floating)
+        or not 0 < value < np.inf
+    ):
         raise FormulaError(f"{name} must be a number above 0, not {value!r}.")
     return float(value)
 

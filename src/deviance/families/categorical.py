@@ -159,7 +159,8 @@ class Ordinal(_Categorical):
         y, (location, *thresholds) = response.y, eta
         cuts = np.array(np.broadcast_arrays(-np.inf, *thresholds, np.inf))
         lower, upper = (
-            np.clip((cuts[at] if cuts.ndim == 1 else cuts[at, np.arange(len(y))]) - location, -1e100, 1e100) for at in (y, y + 1)
+            np.clip((cuts[at] if cuts.ndim == 1 else cuts[at, np.arange(len(y))]) - location, -1e100, 1e100)
+            for at in (y, y + 1)
         )
         below, above = self.link.mean(lower), self.link.mean(upper)
         p = above.value - below.value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -52,6 +52,7 @@ class Gamma(PowerVariance):
     exponential_form = ExponentialForm("−log(−θ)", "−1/μ", "μ²")
     default_link = canonical = "inverse"
     power = 2
+    special_cases: ClassVar[dict[str, int]] = {"exponential": 0, "chi_squared": 0}
 
     def log_peak(self, y: PerRow, phi: PerRow) -> Jet:
         shape = 1 / phi
@@ -105,6 +106,7 @@ class Weibull(TwoParameterFamily):
     name, title, notation = "weibull", "Weibull", "Weibull(scale μ, shape)"
     support, means, parameter = POSITIVE_NUMBERS, POSITIVE, "shape"
     censored_code: int | None = None
+    special_cases: ClassVar[dict[str, int]] = {"exponential": 0}
 
     def __init__(self, shape: float | None = None, link: str | BaseLink | None = None) -> None:
         super().__init__(shape, link)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -66,8 +66,12 @@ class NegativeBinomial(Counts, TwoParameterFamily):
     name, title, notation = "negative_binomial", "negative binomial", "NegativeBinomial(mean μ, theta)"
     exponential_form = ExponentialForm("−theta·log(1 − exp(θ))", "log(μ / (μ + theta))", "μ + μ²/theta")
     parameter = "theta"
-    boundaries = (None, "Theta is infinite: the counts are not overdispersed, and this is the Poisson fit.")
+    boundaries: tuple[str | None, str | None] = (
+        None,
+        "Theta is infinite: the counts are not overdispersed, and this is the Poisson fit.",
+    )
     reports_observed = False
+    special_cases: ClassVar[dict[str, int]] = {"poisson": 1, "geometric": 0}
 
     def __init__(self, theta: float | None = None, link: str | BaseLink | None = None) -> None:
         super().__init__(theta, link)
@@ -134,6 +138,7 @@ class NegativeBinomial1(NegativeBinomial):
     parameter, parameter_effect = "alpha", "more spread"
     boundaries = ("Alpha is zero: the counts are not overdispersed, and this is the Poisson fit.", None)
     reports_observed = True
+    special_cases: ClassVar[dict[str, int]] = {"poisson": 1}
 
     def __init__(self, alpha: float | None = None, link: str | BaseLink | None = None) -> None:
         super().__init__(alpha, link)

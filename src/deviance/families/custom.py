@@ -35,7 +35,9 @@ class _Canonical(BaseLink):
                     self.unitless = self.domain == REALS and means != REALS
                     self.far = (-200.0, 200.0) if self.unitless else (-1e60, 1e60)
                     return
-        raise FormulaError("b(theta) must be finite and convex. If that holds only on an interval, give it as theta=(low, high).")
+        raise FormulaError(
+            "b(theta) must be finite and convex. If that holds only on an interval, give it as theta=(low, high)."
+        )
 
     def __call__(self, mu: PerRow) -> PerRow:
         """Solve b'(theta) = mu: bisect until close, then polish by Newton's method."""
@@ -44,7 +46,8 @@ class _Canonical(BaseLink):
         for _ in range(26):
             middle = (low + high) / 2
             theta = from_reals(middle, self.domain)
-            is_low = np.nan_to_num(self._mean(theta), nan=np.where(middle > 0, np.inf, -np.inf)) < mu
+            mean = self._mean(theta)
+            is_low = np.where(np.isnan(mean), middle < 0, mean < mu)
             low, high = np.where(is_low, middle, low), np.where(is_low, high, middle)
         for _ in range(2):
             step = np.nan_to_num((mu - self._mean(theta)) / self._variance(theta))

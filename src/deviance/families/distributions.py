@@ -44,7 +44,9 @@ class ZeroModified(_ByInversion):
     def ppf(self, q: PerRow) -> PerRow:
         tail = np.minimum((1 - q) / np.maximum(self.positive, 1e-300), 1)
         above = self.count.sf(0)
-        return np.where(tail >= 1, 0.0, np.where(above > 1e-12, np.maximum(self.count.isf(np.maximum(tail * above, 1e-16)), 1), 1.0))
+        return np.where(
+            tail >= 1, 0.0, np.where(above > 1e-12, np.maximum(self.count.isf(np.maximum(tail * above, 1e-16)), 1), 1.0)
+        )
 
 
 @dataclass(frozen=True)

@@ -144,6 +144,12 @@ class ModelledDispersion(Family):
         effect = "The dispersion coefficients model log(phi): a positive one means more spread."
         return (*self.base.predictors, Predictor("phi", LOG, "dispersion", "dispersion: ", True, effect))
 
+    def nests(self, other: Family) -> int | None:
+        return self.base.nests(other)
+
+    def without_modelled_spread(self) -> Family:
+        return self.base
+
     def read(self, observed: Observed) -> Response:
         return self.base.read(observed)
 

@@ -137,7 +137,12 @@ class PowerLink(BaseLink):
         return repr(self.name) if self.k in _POWER_NAMES else f"PowerLink({self.k!r})"
 
 
-_POWER_NAMES = {1.0: ("identity", "μ"), -1.0: ("inverse", "1/μ"), -2.0: ("inverse_squared", "1/μ²"), 0.5: ("sqrt", "√μ")}
+_POWER_NAMES = {
+    1.0: ("identity", "μ"),
+    -1.0: ("inverse", "1/μ"),
+    -2.0: ("inverse_squared", "1/μ²"),
+    0.5: ("sqrt", "√μ"),
+}
 
 
 class _Symmetric(BaseLink):
@@ -282,7 +287,12 @@ class Link(BaseLink):
     """
 
     def __init__(
-        self, link: Callable[[Any], Any], inverse: Callable[[Any], Any], *, name: str = "custom", means: Interval | None = None
+        self,
+        link: Callable[[Any], Any],
+        inverse: Callable[[Any], Any],
+        *,
+        name: str = "custom",
+        means: Interval | None = None,
     ) -> None:
         self._link, self._inverse = link, inverse
         self._slope = Derivative(inverse)
@@ -294,7 +304,9 @@ class Link(BaseLink):
                 self.domain = limits_of(link, self.means) or REALS
             probe = from_reals(np.array([-0.7, 0.3, 1.1]), self.means)
             if not np.allclose(inverse(link(probe)), probe):
-                raise FormulaError(f"The second function of Link {name!r} is not the inverse of the first on {self.means}.")
+                raise FormulaError(
+                    f"The second function of Link {name!r} is not the inverse of the first on {self.means}."
+                )
         self.unitless = self.means == UNIT
         self.far = (-36.0, 36.0) if self.unitless else (-200.0, 200.0)  # 1 - mu has no more digits than this
 
@@ -339,7 +351,18 @@ def limits_of(function: Callable[[Any], Any], interval: Interval) -> Interval | 
 LOG, LOGIT, IDENTITY = Log(), Logit(), PowerLink(1)
 LINKS: dict[str, BaseLink] = {
     link.name: link
-    for link in (IDENTITY, LOG, LOGIT, Probit(), CLogLog(), LogLog(), Cauchit(), PowerLink(-1), PowerLink(-2), PowerLink(0.5))
+    for link in (
+        IDENTITY,
+        LOG,
+        LOGIT,
+        Probit(),
+        CLogLog(),
+        LogLog(),
+        Cauchit(),
+        PowerLink(-1),
+        PowerLink(-2),
+        PowerLink(0.5),
+    )
 }
 
 

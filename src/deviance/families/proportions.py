@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -73,7 +73,9 @@ class Trials(Family):
         observed.require(failures >= 0, failures, "Failures cannot be negative", advice)
         if self.has_likelihood:
             for counts in pair.T:
-                observed.require(is_whole(counts), counts, "Counts must be whole", 'Otherwise use family="quasibinomial".')
+                observed.require(
+                    is_whole(counts), counts, "Counts must be whole", 'Otherwise use family="quasibinomial".'
+                )
         trials = successes + failures
         weights = trials if observed.weights is None else trials * observed.weights
         return Response(successes / trials, weights, size=trials)
@@ -90,7 +92,8 @@ class Trials(Family):
 class Binomial(Trials, ExponentialDispersion):
     name, title, notation = "binomial", "binomial", "Binomial(n, μ)"
     exponential_form = ExponentialForm("log(1 + exp(θ))", "log(μ / (1 − μ))", "μ(1 − μ)")
-    canonical, dispersion = "logit", 1.0
+    canonical = "logit"
+    dispersion: float | None = 1.0
     offers_firth = True
 
     def derivatives(self, response: Response, eta: Eta) -> Stages:
@@ -126,7 +129,9 @@ class Binomial(Trials, ExponentialDispersion):
 _Term = Callable[[PerRow], Stages]
 
 
-def _beta_stages(link: BaseLink, eta: PerRow, log_precision: PerRow, first: _Term, second: _Term, both: _Term) -> Stages:
+def _beta_stages(
+    link: BaseLink, eta: PerRow, log_precision: PerRow, first: _Term, second: _Term, both: _Term
+) -> Stages:
     """first(a) + second(b) - both(a + b), for the shapes a = mu * precision and b = (1 - mu) * precision."""
     p, q = link.log_mean(eta), link.log_complement(eta)
     terms = first(np.exp(p.value + log_precision)), second(np.exp(q.value + log_precision)), both(np.exp(log_precision))
@@ -209,6 +214,7 @@ class BetaBinomial(Trials, _BetaShapes):
         "The precision is zero: in each row all trials have the same outcome.",
         "The precision is infinite: the counts are not overdispersed, and this is the binomial fit.",
     )
+    special_cases: ClassVar[dict[str, int]] = {"binomial": 1}
 
     def learn(self, observed: Observed) -> Self:
         if observed.form == "column" and observed.weights is not None and not isinstance(observed.values, Factor):

@@ -15,7 +15,8 @@ from deviance.families.response import NON_NEGATIVE, POSITIVE_NUMBERS
 
 
 class _Quasi(Family):
-    dispersion, has_likelihood, discrete, offers_firth = None, False, False, False
+    dispersion: float | None = None
+    has_likelihood = discrete = offers_firth = False
     variance_name: str | None = None
 
     @property
@@ -46,7 +47,9 @@ def Quasi(variance: str = "constant", link: str | BaseLink | None = None) -> Fam
         family = QuasiBinomial()
     elif found := re.fullmatch(r"mu(?:\^([1-9](?:\.[0-9]+)?))?", text):
         power = float(found[1] or 1)
-        family = QuasiPoisson().changed(power=power, canonical=None, support=NON_NEGATIVE if power < 2 else POSITIVE_NUMBERS)
+        family = QuasiPoisson().changed(
+            power=power, canonical=None, support=NON_NEGATIVE if power < 2 else POSITIVE_NUMBERS
+        )
     else:
         raise FormulaError(f'variance={variance!r} is not known. Use "constant", "mu", "mu^2", "mu^3" or "mu(1-mu)".')
     notation = "mean μ, variance φ" + ("" if text == "constant" else "·" + text.replace("mu", "μ"))

@@ -118,9 +118,8 @@ class Observed:
         advice = "For categories use the family binomial, multinomial or ordinal."
         if len(words) < len(levels) / 2:
             advice = "Correct those values, or leave their cells empty." if words else "Convert it to numbers."
-        raise DataError(
-            f"The {family} family needs numbers, but {self.name} holds text: {listed(map(repr, words or levels), 4)}. {advice}"
-        )
+        shown = listed(map(repr, words or levels), 4)
+        raise DataError(f"The {family} family needs numbers, but {self.name} holds text: {shown}. {advice}")
 
     def require(self, allowed: Any, values: Array, need: str, advice: str = "") -> None:
         """Refuse the rows that are not `allowed`, naming the first of their `values`."""

@@ -145,8 +145,10 @@ class _ModelledPower(ModelledDispersion):
         return [*super().other_starts(pool), 0.0]
 
     def derivatives(self, response: Response, eta: Eta) -> Stages:
-        h, n = 2e-4, len(response.y)
-        below, here, above = (ModelledDispersion.derivatives(self, response, [*eta[:2], eta[2] + d]) for d in (-h, 0, h))
+        h, n = 1e-3, len(response.y)
+        below, here, above = (
+            ModelledDispersion.derivatives(self, response, [*eta[:2], eta[2] + d]) for d in (-h, 0, h)
+        )
         yield (value := next(here))
         low, high = next(below), next(above)
         yield [*next(here), per_row((high - low) / (2 * h), n)]

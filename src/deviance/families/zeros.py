@@ -22,12 +22,13 @@ class _Modified(Family):
     """Positive counts keep the proportions that `count` gives them. Only their total chance changes."""
 
     support, means, discrete = COUNTS, POSITIVE, True
+    is_modified = True
     label: str
 
     def __init__(self, count: Family) -> None:
         if not isinstance(count, Counts):
             raise FormulaError(
-                f"A {self.label} model needs a count family (poisson, negative_binomial or geometric), not {count.title}."
+                f"A {self.label} model needs counts, such as poisson or negative_binomial, not {count.title}."
             )
         self.count, self.link = count, count.link
         self.name, self.title = count.name, f"{self.label} {count.title}"
@@ -51,6 +52,9 @@ class _Modified(Family):
 
     def advice(self, refused: float) -> str:
         return self.count.advice(refused)
+
+    def nests(self, other: Family) -> int | None:
+        return self.count.nests(other.count) if isinstance(other, type(self)) else None
 
     def constant(self, response: Response) -> PerRow:
         return self.count.constant(response)
@@ -106,9 +110,7 @@ class Truncated(_Modified):
         odds, at_zero = 1 / np.expm1(-log_zero), next(zero)
         yield [s + odds * s0 for s, s0 in zip(next(seen), at_zero, strict=True)]
         w0 = next(zero)
-        yield {
-            (k, j): w + odds * (w0[k, j] - (1 + odds) * at_zero[k] * at_zero[j]) for (k, j), w in next(seen).items()
-        }
+        yield {(k, j): w + odds * (w0[k, j] - (1 + odds) * at_zero[k] * at_zero[j]) for (k, j), w in next(seen).items()}
 
 
 class ZeroInflated(_Modified):
@@ -124,11 +126,18 @@ class ZeroInflated(_Modified):
     def predictors(self) -> tuple[Predictor, ...]:
         effect = "The zero coefficients model the log odds of a structural zero: a positive one lowers the mean."
         none = "The zero inflation is estimated as 0: this is the fit without it."
-        zero = Predictor("zero", LOGIT, "zero_inflation", "zero: ", effect=effect, boundaries=(none, None), has_peaks=True)
+        zero = Predictor(
+            "zero", LOGIT, "zero_inflation", "zero: ", effect=effect, boundaries=(none, None), has_peaks=True
+        )
         return (*super().predictors, zero)
 
     def chance_positive(self, eta: Eta) -> PerRow:
         return self._rescaling(eta) * -np.expm1(next(self.count_zero(eta)))
+
+    def nests(self, other: Family) -> int | None:
+        if other.is_modified:
+            return super().nests(other)
+        return None if (boundaries := self.count.nests(other)) is None else boundaries + 1
 
     def _rescaling(self, eta: Eta) -> PerRow:
         return LOGIT.complement(eta[-1])

@@ -53,7 +53,9 @@ class CodedTerm:
 
     @cached_property
     def sizes(self) -> list[int]:
-        return [1 if s.labels is None else len(s.labels) - skip for s, skip in zip(self.shapes, self.skips, strict=True)]
+        return [
+            1 if s.labels is None else len(s.labels) - skip for s, skip in zip(self.shapes, self.skips, strict=True)
+        ]
 
     @property
     def stop(self) -> int:
@@ -110,7 +112,7 @@ def _cell_codes(factors: list[tuple[Factor, int]]) -> Integers:
         cells += (factor.codes.astype(np.int32) - skip) * stride
         has_column &= factor.codes >= skip
         stride *= len(factor.levels) - skip
-    return cells * has_column
+    return np.where(has_column, cells, 0)
 
 
 @dataclass(frozen=True)

@@ -119,5 +119,9 @@ class Scope:
 def _plain(value: Value) -> Any:
     """A value as the caller's own function receives it: a copy, with text as an array of objects."""
     if isinstance(value, Factor):
-        return numbers(value) if value.origin == "logical" else np.array([*value.levels, None], dtype=object)[value.codes]
-    return value.values.copy() if isinstance(value, Matrix) else value.copy() if isinstance(value, np.ndarray) else value
+        return (
+            numbers(value) if value.origin == "logical" else np.array([*value.levels, None], dtype=object)[value.codes]
+        )
+    return (
+        value.values.copy() if isinstance(value, Matrix) else value.copy() if isinstance(value, np.ndarray) else value
+    )

@@ -14,12 +14,10 @@ from deviance.data.columns import Factor, as_factor, label, logical, parse_numbe
 from deviance.errors import DataError, listed
 from deviance.formula.values import Matrix, MisuseError, Value, column, constants, missing_rows, numbers, whole_number
 
-_ARITHMETIC: dict[str, Any] = {
-    "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power, "%%": np.mod, "%/%": np.floor_divide,
-}  # fmt: skip
-_COMPARISONS: dict[str, Any] = {
-    "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal, "==": np.equal, "!=": np.not_equal,
-}  # fmt: skip
+_ARITHMETIC: dict[str, Any] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
+_ARITHMETIC |= {"%%": np.mod, "%/%": np.floor_divide}
+_COMPARISONS: dict[str, Any] = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
+_COMPARISONS |= {"==": np.equal, "!=": np.not_equal}
 _MAX_SEQUENCE = 10_000
 
 
@@ -96,7 +94,9 @@ def _factor(x: Value, levels: Value = None, labels: Value = None, ordered: Value
     if levels is not None:
         wanted = _labels(levels, "levels")
         if others := [level for level in factor.used_levels() if level not in wanted]:
-            raise DataError(f"the levels leave out {listed(map(repr, others))}. List every level, or remove those rows.")
+            raise DataError(
+                f"the levels leave out {listed(map(repr, others))}. List every level, or remove those rows."
+            )
         factor = Factor(factor.recoded(wanted).codes, tuple(wanted))
     if labels is not None:
         names = _labels(labels, "labels")

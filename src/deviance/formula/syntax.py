@@ -71,7 +71,9 @@ _SYNONYMS = {"**": "^", "&&": "&", "||": "|"}
 CONSTANTS = {"TRUE": "TRUE", "True": "TRUE", "FALSE": "FALSE", "False": "FALSE", "NA": "NA", "Inf": "Inf"}
 _PRECEDENCE = {
     operator: rank
-    for rank, operators in enumerate(["|", "&", "!", "< > <= >= == !=", "+ -", "* /", "%in% %% %/%", ":", "sign", "^"], 1)
+    for rank, operators in enumerate(
+        ["|", "&", "!", "< > <= >= == !=", "+ -", "* /", "%in% %% %/%", ":", "sign", "^"], 1
+    )
     for operator in operators.split()
 }
 _UNSPACED = {"^", ":", "/"}
@@ -186,7 +188,11 @@ class _Parser:
                 return self.call(token)
             if value in CONSTANTS:
                 return self.node("constant", CONSTANTS[value], CONSTANTS[value], start)
-            return self.node("constant", ".", ".", start) if value == "." else self.node("name", value, quoted(value), start)
+            return (
+                self.node("constant", ".", ".", start)
+                if value == "."
+                else self.node("name", value, quoted(value), start)
+            )
         if kind == "operator" and value in ("-", "+", "!"):
             inner = self.expression(_PRECEDENCE["!" if value == "!" else "sign"])
             return self.node("unary", value, value + inner.text, start, (inner,))
@@ -209,8 +215,12 @@ class _Parser:
                 break
             self.advance()
         self.close(opening)
-        inside = ", ".join(f"{name} = {part.text}" if name else part.text for name, part in zip(names, parts, strict=True))
-        return self.node("call", function.value, f"{function.value}({inside})", function.start, tuple(parts), tuple(names))
+        inside = ", ".join(
+            f"{name} = {part.text}" if name else part.text for name, part in zip(names, parts, strict=True)
+        )
+        return self.node(
+            "call", function.value, f"{function.value}({inside})", function.start, tuple(parts), tuple(names)
+        )
 
     def close(self, opening: _Token) -> None:
         if self.token.kind == "end":

@@ -38,7 +38,9 @@ class Formula:
     def with_terms(self, terms: Iterable[Term]) -> Formula:
         kept = tuple(terms)
         used = {name for term in kept for name in term}
-        return replace(self, terms=kept, variables={name: node for name, node in self.variables.items() if name in used})
+        return replace(
+            self, terms=kept, variables={name: node for name, node in self.variables.items() if name in used}
+        )
 
 
 def read_formula(text: str, columns: Sequence[str] = ()) -> Formula:
@@ -67,7 +69,9 @@ def _expand(text: str, columns: tuple[str, ...]) -> Formula:
     if response and (response.text,) in terms:
         raise algebra.variables[response.text].error("The response cannot be a predictor of itself.")
     offsets = tuple(algebra.offsets.values())
-    return Formula(response, (), algebra.variables, algebra.intercept, offsets, tuple(algebra.cautions)).with_terms(terms)
+    return Formula(response, (), algebra.variables, algebra.intercept, offsets, tuple(algebra.cautions)).with_terms(
+        terms
+    )
 
 
 def updated_formula(old: Formula, text: str) -> str:
@@ -108,7 +112,9 @@ class _Algebra:
             case "constant" if node.value == ".":
                 return self.limited(node, (self.variable(column_node(name, node)) for name in self.dot))
             case "number" | "constant":
-                raise node.error("Only 0 and 1 can stand alone in a formula. Write arithmetic inside I(), as in I(2 * x).")
+                raise node.error(
+                    "Only 0 and 1 can stand alone in a formula. Write arithmetic inside I(), as in I(2 * x)."
+                )
             case "string":
                 raise node.error("Put a column's name in `backticks`, not in quotation marks.")
             case "call" if node.value == "offset":
@@ -181,10 +187,8 @@ class _Algebra:
         if exponent.kind != "number" or not float(exponent.value).is_integer() or float(exponent.value) < 1:
             raise exponent.error("Here ^ sets the order of interactions, a whole number. For a power write I(x^0.5).")
         if len(base) == 1 and float(exponent.value) > 1:
-            term = node.parts[0].text
-            self.cautions.append(
-                f"As in R, {term}^{exponent.text} means just {term} in a formula. For the power, write I({term}^{exponent.text})."
-            )
+            term, power = node.parts[0].text, f"{node.parts[0].text}^{exponent.text}"
+            self.cautions.append(f"As in R, {power} means just {term} in a formula. For the power, write I({power}).")
         terms = base
         for _ in range(min(int(float(exponent.value)), len(base)) - 1):
             terms = self.crossed(node, base, terms)

@@ -100,7 +100,9 @@ class Memory:
 def _scale(memory: Memory, x: Value, center: Value = True, scale: Value = True) -> Array:
     def learn(sample: Sample) -> list[float]:
         middle = sample.mean() if center is True else constants(center, "center")[0]
-        spread = sample.spread_about(middle) if scale is True else 1.0 if scale is False else constants(scale, "scale")[0]
+        spread = (
+            sample.spread_about(middle) if scale is True else 1.0 if scale is False else constants(scale, "scale")[0]
+        )
         if spread == 0:
             raise DataError("the values are all the same, so they cannot be scaled.")
         return [middle, spread]
@@ -183,7 +185,12 @@ def _bs(
 
 
 def _ns(
-    memory: Memory, x: Value, df: Value = None, knots: Value = None, intercept: Value = False, boundary_knots: Value = None
+    memory: Memory,
+    x: Value,
+    df: Value = None,
+    knots: Value = None,
+    intercept: Value = False,
+    boundary_knots: Value = None,
 ) -> Matrix:
     """Cubic splines that are straight at the boundary knots and beyond them."""
     values, whole = column(x), flag(intercept, "intercept")

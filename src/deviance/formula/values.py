@@ -57,7 +57,9 @@ def numbers(value: Value) -> PerRow:
             return value.lookup([level == "True" for level in value.levels])
         words = [level for level, x in zip(value.levels, parse_numbers(value.levels), strict=True) if np.isnan(x)]
         advice = "Correct those values, or leave their cells empty." if words else "Convert it with as.numeric()."
-        raise DataError(f"numbers are needed, but there is text such as {listed(map(repr, (words or value.levels)[:3]))}. {advice}")
+        raise DataError(
+            f"numbers are needed, but there is text such as {listed(map(repr, (words or value.levels)[:3]))}. {advice}"
+        )
     if isinstance(value, str | list | Matrix):
         raise MisuseError("This needs a number or a column of numbers.")
     return np.float64(value) if isinstance(value, int | float) else value

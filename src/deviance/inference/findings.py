@@ -32,7 +32,12 @@ class Findings:
                 "and Wald tests do not hold there; use likelihood-ratio tests and profile intervals."
             )
         separated = [] if is_separated is None else _named(model, is_separated)
-        return Findings(_named(model, estimate.aliased), separated, boundaries, _separation(fitted, separated) if separated else None)
+        return Findings(
+            _named(model, estimate.aliased),
+            separated,
+            boundaries,
+            _separation(fitted, separated) if separated else None,
+        )
 
 
 def _named(model: Model, mask: Mask) -> list[str]:
@@ -44,19 +49,21 @@ def _boundaries(fitted: Fitted) -> tuple[list[str], Mask]:
     model, estimate = fitted.model, fitted.estimate
     is_separated, sentences = ~estimate.is_finite & ~estimate.aliased, []
     counts = fitted.solution.rows.total(
-        lambda block: np.array([[np.sum(per_row(sign * push, block.n) > 0) for sign in (-1, 1)] for push in block.push or ()])
+        lambda block: np.array(
+            [[np.sum(per_row(sign * push, block.n) > 0) for sign in (-1, 1)] for push in block.push or ()]
+        )
     )
     for predictor, at, at_limits in zip(model.predictors, model.slices, counts, strict=True):
         for sentence, count in zip(predictor.boundaries, at_limits, strict=True):
             if sentence and count == fitted.cases.rows.n:
                 sentences.append(sentence)
                 is_separated[at] = False
-    for at, predictor in model.family_parameters():
-        if is_separated[at]:
+    for j, predictor in model.family_parameters():
+        if is_separated[j]:
             value = fitted.family_parameters()[predictor.name][0]
             state = "cannot be estimated from these rows" if np.isnan(value) else f"goes to its limit, {value:g}"
             sentences.append(f"The parameter {predictor.name} {state}.")
-            is_separated[at] = False
+            is_separated[j] = False
     return sentences, is_separated
 
 
@@ -67,14 +74,18 @@ def _separation(fitted: Fitted, separated: list[str]) -> str:
     def is_pushed(block: Block) -> Mask:
         push = [per_row(p, block.n) * (k in owners) for k, p in enumerate(block.push or ())]
         margins = fitted.family.margins(block.response)
-        return np.asarray(np.any([np.abs(sum(c * push[k] for k, c in m.combination.items())) > 0.5 for m in margins], axis=0))
+        return np.asarray(
+            np.any([np.abs(sum(c * push[k] for k, c in m.combination.items())) > 0.5 for m in margins], axis=0)
+        )
 
     rows = fitted.cases.index[np.flatnonzero(fitted.solution.rows.collect(is_pushed))]
     values = dict(zip(fitted.model.names, estimate.coefficients, strict=True))
     shown = listed(f"{name} ({'either way' if np.isnan(values[name]) else f'{values[name]:+}'})" for name in separated)
     cause = "The rows that would determine this say nothing about it."
     if len(rows):
-        which = "all rows" if len(rows) == fitted.cases.rows.n else f"{counted(len(rows), 'row')} ({listed(rows.tolist())})"
+        which = (
+            "all rows" if len(rows) == fitted.cases.rows.n else f"{counted(len(rows), 'row')} ({listed(rows.tolist())})"
+        )
         cause = f"The likelihood keeps rising as the fit goes to a limit, such as a probability of 0 or 1, in {which}."
     remedy = 'method="firth", ' if fitted.family.offers_firth else ""
     return (

@@ -108,14 +108,18 @@ class Fitted:
     def restricted(self, free: Mask, held: Array | None = None, start: Array | None = None) -> Solution:
         """Refit on the same rows, with the parameters that are not `free` at their values in `held` (or zero)."""
         rows = self.solution.source.transformed(lambda block: block.restricted(free, held))
-        return _solve(self.family, rows, [name for name, kept in zip(self.model.names, free, strict=True) if kept], start=start)
+        return _solve(
+            self.family, rows, [name for name, kept in zip(self.model.names, free, strict=True) if kept], start=start
+        )
 
     def with_spread_held(self, free: Mask) -> Solution:
         """Refit with theta and its like as they were fitted for each row, even if that is at a limit."""
         solution, spread = self.solution, [predictor.spread for predictor in self.model.predictors]
 
         def held(block: Block) -> Block:
-            offsets = tuple(e if yes else o for yes, e, o in zip(spread, solution.eta(block), block.offsets, strict=True))
+            offsets = tuple(
+                e if yes else o for yes, e, o in zip(spread, solution.eta(block), block.offsets, strict=True)
+            )
             return replace(block.restricted(free), offsets=offsets, push=None)
 
         names = [name for name, kept in zip(self.model.names, free, strict=True) if kept]
@@ -155,6 +159,10 @@ class Fitted:
 
     @cached_property
     def covariance(self) -> Covariance:
+        if self.specification.is_robust:
+            from deviance.inference.robust import sandwich
+
+            return sandwich(self)
         return self.estimate.covariance.scaled(self.dispersion)
 
     @cached_property
@@ -176,13 +184,15 @@ def fit_model(specification: Specification, table: Table) -> Fitted:
     model, cases = prepare(specification, table)
     firth = specification.method == "firth"
     if firth and not model.family.offers_firth:
-        raise FormulaError(f'method="firth" is offered for the binomial and Poisson families, not for {model.family.title}.')
+        raise FormulaError(
+            f'method="firth" is offered for the binomial and Poisson families, not for {model.family.title}.'
+        )
     given = {}
     if fuller := model.family.first_stage():
         given = _first_stage(specification, model, cases, fuller)
         model = replace(model, family=model.family.given({name: value for name, (value, _) in given.items()}))
     fitted = Fitted(specification, model, cases, _solve(model.family, cases.rows, model.names, firth=firth), given)
-    fitted.dispersion  # noqa: B018  # the standard errors need it, so take it while the rows are surely unchanged
+    fitted.covariance  # noqa: B018  # it may read the rows, so take it while they are surely unchanged
     return fitted
 
 
@@ -194,13 +204,17 @@ def with_constants(model: Model, rows: Rows, family: Family) -> tuple[Model, Row
     )
 
 
-def _first_stage(specification: Specification, model: Model, cases: Cases, family: Family) -> dict[str, tuple[float, float]]:
+def _first_stage(
+    specification: Specification, model: Model, cases: Cases, family: Family
+) -> dict[str, tuple[float, float]]:
     fuller, rows = with_constants(model, cases.rows, family)
     found = Fitted(specification, fuller, cases, _solve(family, rows, fuller.names)).family_parameters()
     return {p.name: found[p.name] for _, p in fuller.family_parameters() if p.source == "constant"}
 
 
-def _solve(family: Family, rows: Rows, names: list[str], *, firth: bool = False, start: Array | None = None) -> Solution:
+def _solve(
+    family: Family, rows: Rows, names: list[str], *, firth: bool = False, start: Array | None = None
+) -> Solution:
     try:
         return Solution(family, rows, estimate(rows, family, firth=firth, start=start))
     except NoMaximumError as failure:

@@ -73,4 +73,9 @@ def r_squared(fitted: Fitted, null: NullModel) -> dict[str, float]:
         mcfadden = 1 - fitted.loglik / null.loglik
         cox_snell = -np.expm1(2 * (null.loglik - fitted.loglik) / n)
         nagelkerke = cox_snell / -np.expm1(2 * null.loglik / n)
-    return {"deviance": deviance_explained(fitted, null), "mcfadden": mcfadden, "cox_snell": cox_snell, "nagelkerke": nagelkerke}
+    return {
+        "deviance": deviance_explained(fitted, null),
+        "mcfadden": mcfadden,
+        "cox_snell": cox_snell,
+        "nagelkerke": nagelkerke,
+    }

@@ -65,14 +65,16 @@ class Predictions:
         response = Response(None, size=float(trials) if self.model.family.has_trials else None)
         return lambda block, eta: self.model.family.distribution(eta, response, 1.0).pmf(counts[:, None]).T
 
-    def evaluate(self, target: Target, function: RowFunction, *, checked: bool = True, on_link_scale: bool = False) -> Array:
+    def evaluate(
+        self, target: Target, function: RowFunction, *, checked: bool = True, on_link_scale: bool = False
+    ) -> Array:
         """The function's values for each row of the target. The fitted rows need not be `checked`."""
 
-        def values(block: Block) -> tuple[Array, Integers, Mask, Mask]:
+        def values(block: Block) -> tuple[Array, Mask, Mask]:
             eta = self.eta(block)
-            found = function(block, eta)
+            found: Array = function(block, eta)
             if not checked:
-                return found, *np.zeros((2, 0), dtype=bool)
+                return found, np.zeros(0, dtype=bool), np.zeros(0, dtype=bool)
             unknown, outside = self.undetermined(block, eta), self.out_of_range(eta) & (not on_link_scale)
             if (blank := unknown | outside).any():
                 found = np.where(blank.reshape(-1, *[1] * (found.ndim - 1)), np.nan, found)
@@ -101,14 +103,19 @@ class Predictions:
         unknown = np.zeros(block.n, dtype=bool)
         if estimate.null_space.shape[1]:
             blend = estimate.null_space @ (1 + np.cos(np.arange(estimate.null_space.shape[1])) / 2)
-            shifts, sizes = block.products(blend), [_magnitude(d, blend[at]) for d, at in zip(block.designs, self.model.slices, strict=True)]
+            shifts, sizes = (
+                block.products(blend),
+                [_magnitude(d, blend[at]) for d, at in zip(block.designs, self.model.slices, strict=True)],
+            )
             for k, predictor in enumerate(self.model.predictors):
                 if self.model.codings[k] is not None:
                     shift = shifts[k] - (shifts[predictor.constant_in[0]] if predictor.constant_in else 0)
                     unknown |= np.abs(shift) > 1e-8 * sizes[k]
         if estimate.limit is not None:
             recession, mean = estimate.limit.recession, family.mean(eta)
-            blend = recession.null[:, : recession.exact] @ np.cos(np.arange(recession.null[:, : recession.exact].shape[1]))
+            blend = recession.null[:, : recession.exact] @ np.cos(
+                np.arange(recession.null[:, : recession.exact].shape[1])
+            )
             moved = family.at_limit(block.linear(estimate.beta + blend), estimate.settle(block).push or ())
             scale = 1e3 * np.abs(recession.inside).max()
             others = [self.eta(block, recession.direction + scale * other) for other in estimate.limit.others.T[:20]]

@@ -18,7 +18,24 @@ from deviance.formula.syntax import Node, parse_expression, quoted
 from deviance.formula.values import Matrix, MisuseError, Variable, missing_rows, numbers
 
 # How people write a missing value. Among numbers, one of these is no level.
-_MISSING_MARKS = {"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "nd", "n.d.", "missing", "?", ".", "-", "--", "#div/0!", "#value!"}
+_MISSING_MARKS = {
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "n.a.",
+    "nan",
+    "null",
+    "nd",
+    "n.d.",
+    "missing",
+    "?",
+    ".",
+    "-",
+    "--",
+    "#div/0!",
+    "#value!",
+}
 _MOST_NUMERALS = 20
 
 
@@ -80,11 +97,21 @@ class Frame:
         except (DataError, MisuseError) as fault:
             raise DataError(f"The {role} {name} cannot be used: {fault}") from None
 
-    def keep_usable(self, empty: dict[str, Mask], on_missing: str = "drop", may_be_infinite: tuple[str, ...] = ()) -> None:
+    def keep_usable(
+        self, empty: dict[str, Mask], on_missing: str = "drop", may_be_infinite: tuple[str, ...] = ()
+    ) -> None:
         """Drop the `empty` rows and those with missing values, and refuse values that are not finite."""
         if self.table.n_rows >= COPY_BELOW_ROWS:
-            self.seal = Seal({name: _storage(variable) for name, variable in self.variables.items() if not isinstance(variable, Factor)})
-        flawed = {name: _flaws(variable) for name, variable in self.variables.items() if not self._is_sound(name, variable)}
+            self.seal = Seal(
+                {
+                    name: _storage(variable)
+                    for name, variable in self.variables.items()
+                    if not isinstance(variable, Factor)
+                }
+            )
+        flawed = {
+            name: _flaws(variable) for name, variable in self.variables.items() if not self._is_sound(name, variable)
+        }
         empty = {reason: rows for reason, rows in empty.items() if rows.any()}
         if not (flawed or empty):
             return
@@ -116,10 +143,12 @@ class Frame:
     def _missing(self, name: str) -> Mask:
         """Rows where the variable is missing because the data are, or on purpose; not where a calculation failed."""
         rows, node = missing_rows(self.variables[name]), self._nodes.get(name)
-        if node is None or any(part.value in ("NA", "cut", *self.scope.functions) for part in node.walk() if part.kind != "name"):
+        if node is None or any(
+            part.value in ("NA", "cut", *self.scope.functions) for part in node.walk() if part.kind != "name"
+        ):
             return rows
         inputs = [missing_rows(self.table.column(column)) for column in node.names() if column in self.table]
-        return rows & np.any(inputs, axis=0)
+        return np.asarray(rows & np.any(inputs, axis=0))
 
     def _not_finite(self, name: str, rows: Mask) -> DataError:
         first, node = int(rows.argmax()), self._nodes.get(name)
@@ -127,7 +156,11 @@ class Frame:
         message = f"{name} is {what} in {counted(rows.sum(), 'row')}, first in row {self.row_name(first)}"
         if node is not None and node.kind != "name":
             columns = {column: self.table.column(column) for column in node.names() if column in self.table}
-            inputs = [f"{column} is {label(values[first])}" for column, values in columns.items() if not isinstance(values, Factor)]
+            inputs = [
+                f"{column} is {label(values[first])}"
+                for column, values in columns.items()
+                if not isinstance(values, Factor)
+            ]
             message += f", where {listed(inputs)}" if inputs else ""
         needs = " A logarithm needs values above 0." if "log" in name and node and node.kind != "name" else ""
         return DataError(f"{message}.{needs} Correct or remove those rows, or make the values missing.")
@@ -149,12 +182,16 @@ class Frame:
         is_number = ~np.isnan(parse_numbers([level.replace(",", "") for level in factor.levels]))
         words = [level for level, yes in zip(factor.levels, is_number, strict=True) if not yes]
         numerals, are_marks = int(is_number.sum()), all(word.strip().lower() in _MISSING_MARKS for word in words)
-        is_measured = any("." in level or "," in level for level, yes in zip(factor.levels, is_number, strict=True) if yes)
-        is_many = numerals > (4 if is_measured else _MOST_NUMERALS // (2 if words else 1)) and numerals >= 3 * len(words)
+        is_measured = any(
+            "." in level or "," in level for level, yes in zip(factor.levels, is_number, strict=True) if yes
+        )
+        is_many = numerals > (4 if is_measured else _MOST_NUMERALS // (2 if words else 1)) and numerals >= 3 * len(
+            words
+        )
         if is_many or (words and are_marks and numerals > 1):
-            cause = f"because of {listed(map(repr, words), 4)}. Correct that, or leave those cells empty" if words else (
-                f"such as {factor.levels[-1]!r}. Convert it to numbers"
-            )  # fmt: skip
+            cause = f"such as {factor.levels[-1]!r}. Convert it to numbers"
+            if words:
+                cause = f"because of {listed(map(repr, words), 4)}. Correct that, or leave those cells empty"
             raise DataError(
                 f"{node.text} looks like numbers, but is text {cause}. "
                 f"If you do mean a factor of {len(factor.levels):,} levels, write factor({node.text})."

@@ -20,7 +20,12 @@ class MatrixTable(Table):
         self.matrix = _as_float_matrix(matrix)
         n, width = self.matrix.shape
         self.predictors = [f"x{j}" for j in range(width)]
-        super().__init__(self, self.predictors + ["y"] * (y is not None), n, matrix.index if isinstance(matrix, pd.DataFrame) else None)
+        super().__init__(
+            self,
+            self.predictors + ["y"] * (y is not None),
+            n,
+            matrix.index if isinstance(matrix, pd.DataFrame) else None,
+        )
         self._y = y[:, 0] if isinstance(y, np.ndarray) and y.shape[1:] == (1,) else y
         self.is_pair = np.shape(self._y)[1:] == (2,) if hasattr(self._y, "shape") else False
 
@@ -32,7 +37,7 @@ class MatrixTable(Table):
 
     def column(self, name: str) -> Any:
         if name == "y" and self.is_pair:  # successes and failures
-            pair = np.column_stack([self.aligned(values, "y") for values in np.asarray(self._y).T])
+            pair = np.column_stack([np.asarray(self.aligned(values, "y")) for values in np.asarray(self._y).T])
             return Matrix(pair, ("1", "2"), "cbind")
         return super().column(name)
 
@@ -56,12 +61,16 @@ def _as_float_matrix(matrix: Any) -> Any:
 
         return csr_array(matrix, dtype=np.float64)
     try:
-        values = np.asarray(np.ma.filled(matrix.astype(float), np.nan) if np.ma.isMaskedArray(matrix) else matrix)
+        values = np.asarray(
+            np.ma.filled(matrix.astype(float), np.nan) if isinstance(matrix, np.ma.MaskedArray) else matrix
+        )
         if values.dtype.kind == "c":
             raise TypeError("it holds complex numbers")
         values = values.astype(np.float64, copy=False)
     except (TypeError, ValueError) as fault:
-        raise DataError(f"X must be a matrix of numbers ({fault}). For text columns, use glm() with a formula.") from None
+        raise DataError(
+            f"X must be a matrix of numbers ({fault}). For text columns, use glm() with a formula."
+        ) from None
     if values.ndim not in (1, 2):
         raise DataError(f"X must have rows and columns, but its shape is {values.shape}.")
     values = values[:, None] if values.ndim == 1 else values

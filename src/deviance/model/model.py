@@ -102,7 +102,9 @@ class Model:
         return tuple(built[id(coding)] if coding else Design.constant(n) for coding in self.codings)
 
     def offset_values(self, frame: Frame) -> list[PerRow]:
-        columns = [[frame.numbers(node.text, "offset") for node in self.offset_nodes(k)] for k in range(len(self.codings))]
+        columns = [
+            [frame.numbers(node.text, "offset") for node in self.offset_nodes(k)] for k in range(len(self.codings))
+        ]
         return [sum(values[1:], values[0]) if values else None for values in columns]
 
 

@@ -42,18 +42,26 @@ def new_rows(model: Model, data: Any) -> Target:
             "The offset was given as an array, so new rows have none. Make it a column and fit with its name, "
             'as in offset="log(years)" or exposure="years".'
         )
-    table = MatrixTable(data) if is_matrix(data) and not getattr(getattr(data, "dtype", None), "names", None) else as_table(data)
+    table = (
+        MatrixTable(data)
+        if is_matrix(data) and not getattr(getattr(data, "dtype", None), "names", None)
+        else as_table(data)
+    )
     frame = Frame(Scope(table, model.functions, model.learned, fitting=False))
     offsets = tuple(frame.add(node) for k in range(len(model.codings)) for node in model.offset_nodes(k))
     if isinstance(table, MatrixTable) and [(name,) for name in table.predictors] == list(model.main.formula.terms):
         frame.variables[MATRIX] = table.variable
     elif isinstance(table, MatrixTable) and not all(name in table for name in model.shapes):
-        raise DataError(f"The matrix has {len(table.predictors)} columns, which are not those of the fit: {model.main.formula}.")
+        raise DataError(
+            f"The matrix has {len(table.predictors)} columns, which are not those of the fit: {model.main.formula}."
+        )
     else:
         for coding in filter(None, model.codings):
             for node in coding.formula.variables.values():
                 frame.add(node)
     frame.keep_usable({}, may_be_infinite=offsets)  # no exposure, no events
     with np.errstate(all="ignore"):
-        block = Block(model.designs(frame), tuple(model.offset_values(frame)), Response(np.broadcast_to(np.nan, frame.n)))
+        block = Block(
+            model.designs(frame), tuple(model.offset_values(frame)), Response(np.broadcast_to(np.nan, frame.n))
+        )
     return Target(RowsInMemory(block), table.index, frame.kept)

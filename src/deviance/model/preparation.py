@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from deviance.arrays import Array, Integers, Mask
-from deviance.data.columns import Factor, as_factor, label
+from deviance.data.columns import Column, Factor, as_factor, label
 from deviance.data.seal import Seal
 from deviance.data.table import Table
 from deviance.engine.rows import Block, Rows, RowsInMemory
@@ -42,7 +42,12 @@ class Cases:
     kept: Integers | None  # positions in the table; None for all
     dropped: Dropped
     seal: Seal
-    clusters: Factor | None = None
+    n_clusters: int = 0
+
+    def column(self, name: str) -> Column:
+        """A column of the table, at the rows used."""
+        column = self.table.column(name)
+        return column if self.kept is None else column[self.kept]
 
     @property
     def index(self) -> pd.Index:
@@ -89,10 +94,24 @@ def prepare(specification: Specification, table: Table) -> tuple[Model, Cases]:
         for array in arrays:
             shifts[0] = frame.numbers(array, "offset") + (0.0 if shifts[0] is None else shifts[0])
         if shifts[0] is not None and sum(coding is model.main for coding in codings) > 1:
-            raise FormulaError(f"An offset has no meaning for the {family.title} family, which has a predictor for each level.")
-        rows = RowsInMemory(Block(model.designs(frame), tuple(shifts), values, counts))
-    clusters = None if cluster is None else as_factor(frame.variables[cluster])  # type: ignore[arg-type]
-    return model, Cases(rows, nobs, table, frame.kept, frame.dropped, frame.seal, clusters)
+            raise FormulaError(
+                f"An offset has no meaning for the {family.title} family, which has a predictor for each level."
+            )
+        groups = None if cluster is None else _clusters(frame, cluster)
+        rows = RowsInMemory(
+            Block(model.designs(frame), tuple(shifts), values, counts, groups.codes if groups else None)
+        )
+    return model, Cases(rows, nobs, table, frame.kept, frame.dropped, frame.seal, len(groups.levels) if groups else 0)
+
+
+def _clusters(frame: Frame, name: str) -> Factor:
+    variable = frame.variables[name]
+    if isinstance(variable, Matrix):
+        raise DataError(f"cluster= takes one column, not {name}.")
+    factor = as_factor(variable)
+    if len(levels := factor.used_levels()) < 2:
+        raise DataError(f"Clustered errors need two clusters or more, but {name} is {levels[0]!r} in every row.")
+    return factor.recoded(levels)
 
 
 def _formulas(specification: Specification, table: Table) -> dict[str, Formula]:
@@ -122,7 +141,9 @@ def _add_weights(frame: Frame, value: Any, argument: str) -> str | None:
     for rule, wrong in faults.items():
         if wrong.any():
             first = int(wrong.argmax())
-            raise DataError(f"The {argument} {rule}, but {name} is {label(values[first])} in row {frame.row_name(first)}.")
+            raise DataError(
+                f"The {argument} {rule}, but {name} is {label(values[first])} in row {frame.row_name(first)}."
+            )
     return name
 
 
@@ -169,8 +190,14 @@ def _codings(family: Family, formulas: dict[str, Formula], frame: Frame, is_matr
     for predictor in family.predictors:
         if predictor.source in formulas and predictor.source not in codings:
             formula = formulas[predictor.source]
-            names = {text: node.value if node.kind == "name" and node.value != "Intercept" else text for text, node in formula.variables.items()}
-            shapes = {text: Shape(name) if is_matrix else Shape.of(name, frame.variables[text]) for text, name in names.items()}
+            names = {
+                text: node.value if node.kind == "name" and node.value != "Intercept" else text
+                for text, node in formula.variables.items()
+            }
+            shapes = {
+                text: Shape(name) if is_matrix else Shape.of(name, frame.variables[text])
+                for text, name in names.items()
+            }
             codings[predictor.source] = code(formula, shapes, bool(predictor.constant_in))
     return tuple(codings.get(predictor.source) for predictor in family.predictors)
 
@@ -180,7 +207,11 @@ def _check_size(model: Model, nobs: int, n: int) -> None:
     codings = [coding for coding in model.codings if coding]
     widest = max(codings, key=lambda coding: coding.width)
     largest = max(widest.terms, key=lambda term: term.stop - term.start, default=None)
-    culprit = f" {largest.label} alone has {largest.stop - largest.start:,}." if largest and largest.stop - largest.start > 1 else ""
+    culprit = (
+        f" {largest.label} alone has {largest.stop - largest.start:,}."
+        if largest and largest.stop - largest.start > 1
+        else ""
+    )
     if widest.width > nobs:
         raise DataError(
             f"The model has {counted(widest.width, 'coefficient')} but only {counted(nobs, 'row')} to estimate "
@@ -191,8 +222,8 @@ def _check_size(model: Model, nobs: int, n: int) -> None:
     computed = sum(term.computed_columns for coding in {id(c): c for c in codings}.values() for term in coding.terms)
     if rest > MAX_PARAMETERS or levels > MAX_LEVELS or max(levels * rest, computed * n / 4) > MAX_VALUES:
         raise DataError(
-            f"The model has {rest + levels:,} parameters, which is past the limit: {MAX_PARAMETERS:,}, plus one factor of "
-            f"up to {MAX_LEVELS:,} levels, within about 16 GB.{culprit} Remove terms, or merge levels."
+            f"The model has {rest + levels:,} parameters, which is past the limit: {MAX_PARAMETERS:,}, plus "
+            f"one factor of up to {MAX_LEVELS:,} levels, within about 16 GB.{culprit} Remove terms, or merge levels."
         )
     if len(set(model.names)) < len(model.names):
         twin = next(name for name in model.names if model.names.count(name) > 1)

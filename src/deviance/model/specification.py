@@ -53,6 +53,10 @@ class Specification:
     def has_default_family(self) -> bool:
         return isinstance(self.family, _Default)
 
+    @property
+    def is_robust(self) -> bool:
+        return self.cov != "model" or self.cluster is not None
+
     def full_family(self) -> Family:
         parts = {name: getattr(self, name) is not None for name in PART_ARGUMENTS}
         return with_parts(as_family(self.family, self.link), **parts)
@@ -62,4 +66,6 @@ class Specification:
         known = [field.name for field in fields(self)]
         for name in arguments.keys() - known:
             raise FormulaError(f"There is no argument {name!r}. {suggestion(name, [*known, 'data'], 'arguments')}")
-        return replace(self, **({"link": None} if "family" in arguments else {}) | arguments)
+        if "family" in arguments:
+            arguments.setdefault("link", None)
+        return replace(self, **arguments)

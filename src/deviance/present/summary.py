@@ -29,8 +29,15 @@ class Summary:
 
     def __str__(self) -> str:
         width = max(len(name) for name, _ in self.setup + self.measures) + 2
-        setup, measures = ([wrapped(text, name.ljust(width)) for name, text in facts] for facts in (self.setup, self.measures))
-        sections = [[self.title, *setup], aligned(self.coefficients), measures, [wrapped(note, "- ") for note in self.notes]]
+        setup, measures = (
+            [wrapped(text, name.ljust(width)) for name, text in facts] for facts in (self.setup, self.measures)
+        )
+        sections = [
+            [self.title, *setup],
+            aligned(self.coefficients),
+            measures,
+            [wrapped(note, "- ") for note in self.notes],
+        ]
         return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
     __repr__ = __str__
@@ -50,7 +57,8 @@ class Summary:
         # The classes keep a notebook from reading a $ in a name as mathematics.
         return (
             f'<div class="deviance tex2jax_ignore mathjax_ignore"><p><strong>{escape(self.title)}</strong></p>'
-            f"<table>{setup}</table><table><thead>{row(heading, 'th')}</thead><tbody>{''.join(map(row, body))}</tbody></table>"
+            f"<table>{setup}</table>"
+            f"<table><thead>{row(heading, 'th')}</thead><tbody>{''.join(map(row, body))}</tbody></table>"
             f"<table>{measures}</table><ul>{notes}</ul></div>"
         )
 
@@ -60,7 +68,13 @@ def summarize(fitted: Fitted, null: goodness.NullModel, findings: Findings) -> S
     title = f"{family.title[0].upper()}{family.title[1:]} model, {family.link.name} link"
     if fitted.specification.method == "firth":
         title += ", with Firth's penalty"
-    return Summary(title, list(_setup(fitted)), _coefficients(fitted), list(_measures(fitted, null)), list(_notes(fitted, findings)))
+    return Summary(
+        title,
+        list(_setup(fitted)),
+        _coefficients(fitted),
+        list(_measures(fitted, null)),
+        list(_notes(fitted, findings)),
+    )
 
 
 def _setup(fitted: Fitted) -> Iterator[tuple[str, str]]:
@@ -69,8 +83,13 @@ def _setup(fitted: Fitted) -> Iterator[tuple[str, str]]:
     yield "Formula", " ".join(formula.split()) if len(formula) < 1000 else formula[:300] + " ..."
     for argument in (*PART_ARGUMENTS, "offset", "exposure", "weights", "frequencies"):
         if (value := getattr(specification, argument)) is not None:
-            yield argument.replace("_", " ").capitalize(), str(value) if isinstance(value, str | int | float) else "an array"
-    rows = f"{cases.rows.n:,}" + (f", which stand for {cases.nobs:,} observations" if cases.nobs != cases.rows.n else "")
+            yield (
+                argument.replace("_", " ").capitalize(),
+                str(value) if isinstance(value, str | int | float) else "an array",
+            )
+    rows = f"{cases.rows.n:,}" + (
+        f", which stand for {cases.nobs:,} observations" if cases.nobs != cases.rows.n else ""
+    )
     reasons = [f"{count:,} where {reason} is zero" for reason, count in cases.dropped.empty.items() if count]
     if cases.dropped.missing:
         columns = listed(f"{name} in {count:,}" for name, count in cases.dropped.missing_by_variable.items())
@@ -86,7 +105,10 @@ def _coefficients(fitted: Fitted) -> list[list[str]]:
     for j in shown[:MOST_COEFFICIENTS]:
         cells = [*(number(column[j]) for column in columns), f"{statistics[j]:.2f}", pvalue(pvalues[j])]
         if not np.isfinite(fitted.standard_errors[j]):
-            cells = ["aliased" if estimate.aliased[j] else "undefined" if np.isnan(columns[0][j]) else cells[0], *[""] * 5]
+            cells = [
+                "aliased" if estimate.aliased[j] else "undefined" if np.isnan(columns[0][j]) else cells[0],
+                *[""] * 5,
+            ]
         rows.append([fitted.model.names[j], *cells])
     if len(shown) > MOST_COEFFICIENTS:
         rows.append([f"... {len(shown) - MOST_COEFFICIENTS:,} more in table()", *[""] * 6])
@@ -96,20 +118,31 @@ def _coefficients(fitted: Fitted) -> list[list[str]]:
 def _measures(fitted: Fitted, null: goodness.NullModel) -> Iterator[tuple[str, str]]:
     family = fitted.family
     for name, (value, se) in fitted.family_parameters().items():
-        status = "given" if name in family.fixed_parameters else "on its boundary" if np.isnan(se) else f"std. error {number(se)}"
+        status = (
+            "given"
+            if name in family.fixed_parameters
+            else "on its boundary"
+            if np.isnan(se)
+            else f"std. error {number(se)}"
+        )
         yield name.capitalize(), f"{number(value)} ({status})"
     if family.dispersion is None:
         yield "Dispersion", f"{number(fitted.dispersion)} (Pearson's estimate)"
     explained = goodness.deviance_explained(fitted, null)
     yield "Deviance", f"{number(fitted.deviance, 5)} on {counted(fitted.df_residual, 'degree')} of freedom"
     if np.isfinite(explained):
-        yield "Null deviance", f"{number(null.deviance, 5)} on {null.df_residual:,}; the model explains {explained + 1e-12:.1%} of it"
+        yield (
+            "Null deviance",
+            f"{number(null.deviance, 5)} on {null.df_residual:,}; the model explains {explained + 1e-12:.1%} of it",
+        )
     if family.has_likelihood:
         k, n, loglik = fitted.n_params, fitted.cases.nobs, fitted.loglik
         yield "Log-likelihood", f"{loglik:.2f} with {counted(k, 'parameter')}"
         criteria = goodness.aic(loglik, k), goodness.aicc(loglik, k, n), goodness.bic(loglik, k, n)
         yield "AIC, AICc, BIC", ", ".join(f"{value:.2f}" for value in criteria)
-    scale = "the dispersion estimated" if family.dispersion is None else f"the dispersion fixed at {family.dispersion:.4g}"
+    scale = (
+        "the dispersion estimated" if family.dispersion is None else f"the dispersion fixed at {family.dispersion:.4g}"
+    )
     is_plain = len(fitted.model.codings) == 1
     yield "Standard errors", f"model-based{f', with {scale}' if is_plain else ''}; Wald intervals and tests"
 
@@ -120,17 +153,23 @@ def _notes(fitted: Fitted, findings: Findings) -> Iterator[str]:
         yield findings.separation
     yield from findings.boundaries
     if findings.aliased:
-        yield f"Not estimated, since earlier columns already hold all that they say (aliased): {listed(findings.aliased)}."
+        yield f"Not estimated, being combinations of earlier columns (aliased): {listed(findings.aliased)}."
     if family.dispersion is None and not fitted.df_residual:
-        yield "There are as many coefficients as rows, so nothing is left to estimate the dispersion and the standard errors."
+        yield "There are as many coefficients as rows, so the dispersion and standard errors cannot be estimated."
     yield from model.cautions
     if fitted.specification.has_default_family and (hint := _family_hint(fitted)):
         yield hint
     yield from family.notes(model.response)
     terms = [term for coding in model.codings if coding for term in coding.terms]
-    baselines = {s.name: s.labels[0] for term in terms for s, skip in zip(term.shapes, term.skips, strict=True) if skip and s.labels}
+    baselines = {
+        s.name: s.labels[0]
+        for term in terms
+        for s, skip in zip(term.shapes, term.skips, strict=True)
+        if skip and s.labels
+    }
     if baselines:
-        yield f"Baseline level{'s' * (len(baselines) > 1)}: {listed((f'{name} = {level}' for name, level in baselines.items()), 20)}."
+        levels = listed((f"{name} = {level}" for name, level in baselines.items()), 20)
+        yield f"Baseline level{'s' * (len(baselines) > 1)}: {levels}."
     if family.link.is_decreasing:
         yield f"Under the {family.link.name} link, a positive coefficient lowers the mean."
     yield from (p.effect for p, coding in zip(model.predictors, model.codings, strict=True) if coding and p.effect)

@@ -1,9 +1,9 @@
-"""The one kind of result. It labels what other modules compute."""
+"""What every fit holds: its estimates, measures of fit and predictions."""
 
 from __future__ import annotations
 
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -30,9 +30,7 @@ def _labels(names: tuple[str, ...]) -> pd.Index:
     return pd.Index(names, dtype=object)
 
 
-class Fit:
-    """A fitted model, as `glm` and `glm_arrays` return it. Print it for the summary."""
-
+class Estimates:
     def __init__(self, fitted: Fitted) -> None:
         self._fitted, self._model = fitted, fitted.model
         self._findings = Findings.of(fitted)
@@ -56,7 +54,7 @@ class Fit:
     def link(self) -> str:
         return self.family.link.name
 
-    def update(self, formula: str | None = None, **arguments: Any) -> Fit:
+    def update(self, formula: str | None = None, **arguments: Any) -> Self:
         """Fit again with some of `glm`'s arguments changed. In the formula, a dot stands for the old side.
 
         A new `family` takes its own default link, unless `link` is given too.
@@ -65,13 +63,19 @@ class Fit:
         table = as_table(arguments.pop("data", self._fitted.cases.table))
         if formula is not None:
             arguments["formula"] = updated_formula(self._model.main.formula, formula)
-        return Fit(fit_model(self._fitted.specification.updated(**arguments), table))
+        return type(self)(fit_model(self._fitted.specification.updated(**arguments), table))
 
     # Coefficients
 
     @cached_property
     def _names(self) -> pd.Index:
-        return _labels(tuple(name for name, shown in zip(self._model.names, self._model.is_coefficient.tolist(), strict=True) if shown))
+        return _labels(
+            tuple(
+                name
+                for name, shown in zip(self._model.names, self._model.is_coefficient.tolist(), strict=True)
+                if shown
+            )
+        )
 
     def _series(self, values: Array, name: str) -> pd.Series:
         return pd.Series(values[self._model.is_coefficient], self._names.view(), name=name, copy=False)
@@ -101,23 +105,9 @@ class Fit:
         if len(at) > MAX_VCOV:
             raise NotDefinedError(f"The covariance matrix of {len(at):,} coefficients is too large to form. Use se.")
         known = np.where(self._fitted.estimate.is_finite[at], 1.0, np.nan)
-        return pd.DataFrame(self._fitted.covariance.matrix(at) * known * known[:, None], self._names.view(), self._names.view())
-
-    def table(self, level: float = 0.95, exponentiate: bool = False, method: str = "wald") -> pd.DataFrame:
-        """The coefficients with `estimate`, `se`, `statistic`, `pvalue`, `lower` and `upper`.
-
-        `exponentiate` gives ratios, such as odds ratios; their `se` is by the delta method.
-        """
-        require_choice("method", method, ("wald",))
-        lower, upper = (self._series(limit, "") for limit in wald.limits(self._fitted, level))
-        table = pd.DataFrame(
-            {"estimate": self.coef, "se": self.se, "statistic": self.statistic, "pvalue": self.pvalues, "lower": lower, "upper": upper}
+        return pd.DataFrame(
+            self._fitted.covariance.matrix(at) * known * known[:, None], self._names.view(), self._names.view()
         )
-        if exponentiate:
-            with np.errstate(over="ignore"):
-                table[["estimate", "lower", "upper"]] = np.exp(table[["estimate", "lower", "upper"]])
-            table["se"] *= table["estimate"]
-        return table
 
     @property
     def dispersion(self) -> float:
@@ -257,12 +247,6 @@ class Fit:
         values = chances.to_numpy() if self.family.levels else np.column_stack([1 - chances, chances])
         codes = np.where(np.isnan(values[:, 0]), -1, values.argmax(axis=1))
         return pd.Series(pd.Categorical.from_codes(codes, pd.Index(classes)), chances.index, name=self._model.response)
-
-    def residuals(self, kind: str = "deviance") -> Any:
-        """One for each row used. `kind` is "deviance", "pearson" or "response"."""
-        from deviance.inference.residuals import residuals
-
-        return self._by_row(residuals(self._fitted, kind), self._fitted.cases.index, kind)
 
     # Showing it
 

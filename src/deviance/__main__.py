@@ -1,0 +1,4 @@
+from deviance.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,7 @@
+"""Saving a fit."""
+
+from deviance.fit.questions import Questions
+
+
+class Saving(Questions):
+    pass

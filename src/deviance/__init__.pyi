@@ -7,6 +7,7 @@ from .api.comparing import stepwise as stepwise
 from .api.fitting import glm as glm
 from .api.fitting import glm_arrays as glm_arrays
 from .api.loading import load as load
+from .api.loading import read as read
 from .api.sampling import bayes as bayes
 from .api.suggesting import suggest as suggest
 from .bayesian.priors import Flat as Flat
@@ -45,6 +46,7 @@ from .families.quasi import QuasiPoisson as QuasiPoisson
 from .families.registry import ZeroTruncated as ZeroTruncated
 from .families.tweedie import Tweedie as Tweedie
 from .fit import Fit as Fit
+from .fit.saving import SavedFit as SavedFit
 from .posterior import Posterior as Posterior
 
 __version__: str

@@ -20,6 +20,8 @@ def library_of(thing: object) -> str:
 
 def to_column(values: Any, name: str) -> Column:
     """Convert a Series, an Arrow array, a NumPy array or a list."""
+    if isinstance(values, Factor):
+        return values
     if isinstance(values, pd.Series | pd.Index):
         values = values.values if isinstance(values.dtype, np.dtype) else values.array
     elif library_of(values) == "polars":
@@ -44,9 +46,9 @@ def _from_numpy(array: Any, name: str) -> Column:
             return np.ascontiguousarray(array, dtype=np.float64)
         case "b":
             return Factor(array.astype(np.int8), LOGICAL_LEVELS, "logical")
-        case "M" | "m":  # seconds, as R counts times
+        case "M" | "m":  # one unit for dates and times, since one library's date is another's midnight
             elapsed = array - np.datetime64(0, "s") if array.dtype.kind == "M" else array
-            return np.asarray(elapsed / np.timedelta64(1, "s"))
+            return np.asarray(elapsed / np.timedelta64(1, "D"))
         case "U" | "T" | "S":
             return _text(array.astype(str).astype(object) if array.dtype.kind == "S" else array.astype(object))
         case "O":
@@ -62,8 +64,7 @@ def _from_objects(array: Any, name: str) -> Column:
     if kind == "boolean":
         return logical(np.where(absent, False, array), absent)
     if kind in ("date", "datetime"):
-        seconds = _from_extension(pd.to_datetime(array, utc=True).array, name)
-        return _days(seconds) if kind == "date" else seconds
+        return _from_extension(pd.to_datetime(array, utc=True).array, name)
     try:
         return _text(array)
     except TypeError:
@@ -93,8 +94,6 @@ def _from_arrow(array: Any, name: str) -> Column:
         return _declared(codes, whole.dictionary.to_pylist(), name)
     if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
         return _text(pd.arrays.ArrowExtensionArray(array.cast(pa.large_string())))
-    if pa.types.is_date(kind):
-        return _days(_from_arrow(array.cast(pa.timestamp("s")), name))
     return _from_numpy(array.to_numpy(zero_copy_only=False), name)
 
 
@@ -105,8 +104,12 @@ def _from_polars(series: Any, name: str) -> Column:
     return column
 
 
-def _days(seconds: Column) -> Column:
-    return np.asarray(np.asarray(seconds) / 86_400)
+def holds_times(values: Any) -> bool:
+    """Whether `to_column` turns these dates, times or durations into days."""
+    kind = getattr(values, "dtype", None) or getattr(values, "type", "")
+    if hasattr(kind, "kind"):
+        return kind.kind in "mM"
+    return str(kind).lower().startswith(("date", "timestamp", "duration"))
 
 
 def _text(values: Any) -> Factor:

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from deviance.data import files
 from deviance.data.columns import Column, Factor
-from deviance.data.convert import library_of, to_column
+from deviance.data.convert import holds_times, library_of, to_column
 from deviance.errors import DataError, listed, suggestion
 
 # Shorter columns are copied. Longer ones are read in place, and `Seal` notices if they change.
@@ -19,11 +20,21 @@ COPY_BELOW_ROWS = 20_000
 
 
 class Table:
-    def __init__(self, source: Any, keys: list[Any], n_rows: int, index: pd.Index | None = None) -> None:
+    def __init__(
+        self,
+        source: Any,
+        keys: list[Any],
+        n_rows: int,
+        index: pd.Index | None = None,
+        doubts: Mapping[str, str] | None = None,
+    ) -> None:
+        """`doubts` has the error for each column that a file left ambiguous, should a model use it."""
         self._source = source
         self.names = [str(key) for key in keys]
         self._keys = dict(zip(self.names, keys, strict=True))
         self._columns: dict[str, Column] = {}
+        self._doubts = doubts or {}
+        self.times: list[str] = []  # the columns used so far that became days
         self.n_rows = n_rows
         self.index = pd.RangeIndex(n_rows) if index is None else index
 
@@ -36,7 +47,12 @@ class Table:
                 raise DataError(self.no_such_column(name))
             if len(self._keys) < len(self.names) and (twins := Counter(self.names)[name]) > 1:
                 raise DataError(f"The table has {twins} columns named {name!r}. Rename all but one of them.")
-            self._columns[name] = self.aligned(self._source[self._keys[name]], name)
+            if name in self._doubts:
+                raise DataError(self._doubts[name])
+            values = self._source[self._keys[name]]
+            self._columns[name] = self.aligned(values, name)
+            if holds_times(values):
+                self.times.append(name)
         return self._columns[name]
 
     def aligned(self, values: Any, name: str) -> Column:
@@ -61,17 +77,15 @@ def as_table(data: Any) -> Table:
     if isinstance(data, pd.DataFrame):
         # Under copy-on-write a shallow copy is a snapshot that costs nothing.
         return Table(data.copy(deep=False), data.columns.tolist(), len(data), data.index)
-    if isinstance(data, str | os.PathLike):
-        from deviance.data.files import read_file
-
-        return as_table(read_file(os.fspath(data)))
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if library_of(data) == "polars" and hasattr(data, "collect_schema"):
         frame = data.lazy().collect()
         return Table(frame, frame.columns, frame.height)
     if library_of(data) == "pyarrow" and hasattr(data, "column_names"):
-        return Table(data, data.column_names, data.num_rows)
+        return Table(data, data.column_names, data.num_rows, doubts=files.doubts_of(data))
+    if isinstance(data, str | os.PathLike | files.Source):
+        return as_table(files.read_file(data if isinstance(data, files.Source) else os.fspath(data)))
     raise DataError(
         f"The data must be a pandas, Polars or Arrow table, a dict of columns or a file's path, not "
         f"{type(data).__name__}. For a matrix of predictors, use glm_arrays(X, y)."

@@ -63,6 +63,10 @@ class Family:
     dispersion: float | None = 1.0
     discrete = False
     has_trials = False
+    # Whether the response is a count divided by its weight, as actuaries write claim frequencies.
+    is_rate = False
+    # The attributes that `learn` or `given` may set. Saved models store them under these names.
+    learns: tuple[str, ...] = ()
     has_likelihood = True
     # The categories of a categorical response, whose mean is then a probability for each.
     levels: tuple[str, ...] | None = None
@@ -148,6 +152,18 @@ class Family:
         """Take from the whole response what is needed to read any part of it, such as its levels."""
         return self
 
+    @property
+    def learned(self) -> dict[str, Any]:
+        """What was taken from the data, as plain lists, numbers and texts."""
+        values = {name: getattr(self, name) for name in self.learns}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
+
+    def with_learned(self, learned: Mapping[str, Any]) -> Self:
+        values = {name: learned[name] for name in self.learns}
+        return self.changed(
+            **{name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+        )
+
     def read(self, observed: Observed) -> Response:
         y = observed.numbers(self.title)
         need = f"The {self.title} family needs {self.support.description}"
@@ -192,6 +208,10 @@ class Family:
     def dispersion_slopes(self, response: Response, phi: float) -> tuple[PerRow, PerRow]:
         """Where phi is estimated: two derivatives of the saturated log-likelihood by log phi."""
         raise NotImplementedError
+
+    def repeats(self, response: Response) -> PerRow:
+        """How many times its prior weight makes each row's log-probability count in the log-likelihood."""
+        return 1.0 if self.row_weights(response) is None else response.weight
 
     def weighted(self, response: Response, values: PerRow) -> PerRow:
         weights = self.row_weights(response)

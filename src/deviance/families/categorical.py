@@ -23,6 +23,7 @@ MAX_LEVELS = 100
 class _Categorical(Family):
     default_link, discrete = "logit", True
     levels: tuple[str, ...] = ()
+    learns = ("levels",)
     support = Support("categories", np.isfinite)
 
     def __init__(self, link: str | BaseLink | None = None) -> None:
@@ -98,7 +99,7 @@ class Multinomial(_Categorical):
         y = response.y
         logits, odds = self._odds([per_row(e, len(y)) for e in eta])
         total = odds.sum(axis=0)
-        yield logits.ravel()[y * len(y) + np.arange(len(y))] - np.log(total)
+        yield logits.ravel()[y * total.size + np.arange(total.size).reshape(total.shape)] - np.log(total)
         p = odds[1:] / total
         yield [(y == k + 1) - p[k] for k in range(len(p))]
         yield {(k, j): p[k] * (1 - p[k]) if j == k else -p[k] * p[j] for k in range(len(p)) for j in range(k, len(p))}
@@ -158,10 +159,13 @@ class Ordinal(_Categorical):
     def derivatives(self, response: Response, eta: Eta) -> Stages:
         y, (location, *thresholds) = response.y, eta
         cuts = np.array(np.broadcast_arrays(-np.inf, *thresholds, np.inf))
-        lower, upper = (
-            np.clip((cuts[at] if cuts.ndim == 1 else cuts[at, np.arange(len(y))]) - location, -1e100, 1e100)
-            for at in (y, y + 1)
-        )
+
+        def cut(at: PerRow) -> PerRow:
+            if cuts.ndim == 3:  # (levels, draws, 1)
+                return cuts[:, :, 0].T.take(at, -1)
+            return cuts[at] if cuts.ndim == 1 else cuts[at, np.arange(len(y))]
+
+        lower, upper = (np.clip(cut(at) - location, -1e100, 1e100) for at in (y, y + 1))
         below, above = self.link.mean(lower), self.link.mean(upper)
         p = above.value - below.value
         if (far := below.value > 0.99).any():  # the difference of two numbers near 1 has few digits

@@ -106,6 +106,7 @@ class Weibull(TwoParameterFamily):
     name, title, notation = "weibull", "Weibull", "Weibull(scale μ, shape)"
     support, means, parameter = POSITIVE_NUMBERS, POSITIVE, "shape"
     censored_code: int | None = None
+    learns = ("censored_code",)
     special_cases: ClassVar[dict[str, int]] = {"exponential": 0}
 
     def __init__(self, shape: float | None = None, link: str | BaseLink | None = None) -> None:

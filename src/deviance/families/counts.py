@@ -35,8 +35,7 @@ class Poisson(Counts, PowerVariance):
     exponential_form = ExponentialForm("exp(θ)", "log(μ)", "μ")
     canonical, power, dispersion = "log", 1, 1.0
     offers_firth = True
-    # Whether the response is a count divided by its weight, as actuaries write claim frequencies.
-    is_rate = False
+    learns = ("is_rate",)
 
     def learn(self, observed: Observed) -> Self:
         if observed.weights is None:

@@ -60,6 +60,9 @@ class ExponentialDispersion(Family):
     def saturated_loglik(self, response: Response, phi: float) -> PerRow:
         return self.log_peak(response.y, phi / response.weight).value
 
+    def repeats(self, response: Response) -> PerRow:
+        return response.weight / response.trials if self.discrete else 1.0  # otherwise the weight divides phi
+
     def dispersion_slopes(self, response: Response, phi: float) -> tuple[PerRow, PerRow]:
         return self.log_peak(response.y, phi / response.weight)[1:]
 
@@ -97,9 +100,9 @@ class PowerVariance(ExponentialDispersion):
 
     def unit_deviance(self, y: PerRow, eta: PerRow) -> PerRow:
         mu, p = self.link.inverse(eta), self.power
-        if p == 1:
+        if np.all(p == 1):
             return 2 * (np.where(y > 0, y * log_ratio(y, mu), 0) - (y - mu))
-        if p == 2:
+        if np.all(p == 2):
             return 2 * ((y - mu) / mu - log_ratio(y, mu))
         t = log_ratio(y, mu)
         general = y * mu ** (1 - p) * np.expm1((1 - p) * t) / (1 - p) - mu ** (2 - p) * np.expm1((2 - p) * t) / (2 - p)

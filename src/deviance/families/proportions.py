@@ -23,7 +23,7 @@ class Trials(Family):
     """Reads 0/1, booleans, two levels, cbind(successes, failures), or proportions weighted by their trials."""
 
     default_link, support, means, discrete = "logit", PROPORTIONS, UNIT, True
-    has_trials = True
+    has_trials, learns = True, ("outcomes",)
     outcomes: tuple[str, ...] = ("0", "1")  # empty where a row has many trials
 
     @property

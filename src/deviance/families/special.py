@@ -63,7 +63,7 @@ def excess_step(count: PerRow, start: PerRow, order: int = 0) -> PerRow:
     def step(k: PerRow) -> PerRow:
         return gamma_excess(start + k, order) - gamma_excess(start, order)
 
-    return step(count) if np.ndim(start) else by_count(step, count)
+    return by_count(step, count) if np.shape(start)[-1:] in ((), (1,)) else step(count)
 
 
 def factorial_excess(count: PerRow) -> PerRow:
@@ -78,8 +78,9 @@ def log_choose(n: PerRow, k: PerRow) -> PerRow:
 
 def by_count(function: Callable[[PerRow], PerRow], count: PerRow) -> PerRow:
     """Counts repeat, so a costly function of them is worked out once for each value."""
-    if np.size(count) > 64 and (top := count.max()) < count.size / 2:
-        return function(np.arange(top + 1))[count.astype(np.intp)]
+    if np.size(count) > 64 and (top := count.max()) < count.shape[-1] / 2:
+        values, at = function(np.arange(top + 1)), count.astype(np.intp)
+        return np.take_along_axis(values, at, -1) if values.ndim == at.ndim > 1 else values.take(at, -1)
     return function(count)
 
 

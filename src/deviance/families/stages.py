@@ -8,6 +8,7 @@ A family computes them in a generator of three *stages*, so a caller pays only f
    Pairs that are zero are left out.
 
 Each value is an array with one entry for each row, or a single number that stands for all rows.
+For the first stage, predictors may also be (draws, rows), or (draws, 1) where they are constant.
 Overflow is left to show as inf or NaN: families run under `np.errstate(all="ignore")`, as `Rows.each` sets it.
 """
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from deviance.arrays import PerRow, per_row, pick
+from deviance.arrays import PerRow, per_row
 from deviance.errors import FormulaError
 from deviance.families.base import Family, Predictor, positive_number
 from deviance.families.distributions import CompoundPoisson
@@ -30,6 +30,7 @@ class Tweedie(PowerVariance):
     def __init__(self, power: float | None = None, link: str | BaseLink | None = None) -> None:
         super().__init__(link)
         self.is_estimated = power is None
+        self.learns = ("power",) if self.is_estimated else ()
         self.power = 1.5 if power is None else positive_number(power, "The power")
         if self.power < 1:
             raise FormulaError(f"There is no Tweedie distribution with a power between 0 and 1, such as {power}.")
@@ -58,9 +59,9 @@ class Tweedie(PowerVariance):
 
     def log_peak(self, y: PerRow, phi: PerRow) -> Jet:
         positive = y > 0
-        jet = np.zeros((3, len(y)))
+        jet = np.zeros((3, *np.broadcast(y, phi).shape))
         if positive.any():
-            jet[:, positive] = _series(y[positive], pick(phi, positive), self.power)
+            jet[..., positive] = _series(y[positive], np.broadcast_to(phi, jet.shape[1:])[..., positive], self.power)
         return Jet(*jet)
 
     def distribution_at(self, mu: PerRow, phi: PerRow) -> Any:
@@ -68,15 +69,14 @@ class Tweedie(PowerVariance):
         return CompoundPoisson(mu ** (2 - p) / (phi * (2 - p)), (2 - p) / (p - 1), phi * (p - 1) * mu ** (p - 1))
 
 
-def _series(y: PerRow, phi: PerRow, p: float) -> Jet:
+def _series(y: PerRow, phi: PerRow, p: PerRow) -> Jet:
     """The density at mean y: over j amounts, Poisson(j; rate) times the gamma density of their sum.
 
     The terms form a bell around j = rate. A wide bell is summed at every `stride`-th term, which is
     exact to rounding, so no row needs more than about sixty terms.
     """
     shape, rate = (2 - p) / (p - 1), y ** (2 - p) / (phi * (2 - p))
-    if not (rate < 1e15).all():
-        return Jet(*np.full((3, len(y)), np.nan))
+    rate = np.where(is_summable := rate < 1e15, rate, 1.0)
     spread = np.sqrt(rate / (1 + shape))
     stride = np.maximum(np.floor(spread / 1.4), 1)
     reach = 8.5 * spread + 2 + 12 / (1 + shape)
@@ -88,7 +88,7 @@ def _series(y: PerRow, phi: PerRow, p: float) -> Jet:
         return -(1 + shape) * (j * np.log(j / rate) - j + rate) - norming
 
     top = np.maximum(log_term(centre), log_term(centre + 1))
-    total, first_moment, second_moment = np.zeros((3, len(y)))
+    total, first_moment, second_moment = np.zeros((3, *rate.shape))
     for i in range(int(np.max((centre + reach - first) / stride)) + 2):
         j = first + stride * i
         term = np.exp(log_term(j) - top)
@@ -97,7 +97,7 @@ def _series(y: PerRow, phi: PerRow, p: float) -> Jet:
         second_moment += term * (j - centre) ** 2
     mean, square = first_moment / total, second_moment / total
     return Jet(
-        top + np.log(stride * total / y),
+        np.where(is_summable, top + np.log(stride * total / y), np.nan),
         (1 + shape) * (rate - centre - mean),
         (1 + shape) * ((1 + shape) * (square - mean * mean) - rate),
     )
@@ -139,7 +139,8 @@ class _ModelledPower(ModelledDispersion):
         return (*super().predictors, _POWER)
 
     def base_at(self, eta: Eta) -> ExponentialDispersion:
-        return self.base.changed(power=float(_POWER.link.inverse(np.ravel(eta[2])[0])))
+        place = eta[2] if np.ndim(eta[2]) == 2 else np.ravel(eta[2])[0]  # one for each draw, or one in all
+        return self.base.changed(power=_POWER.link.inverse(place))
 
     def other_starts(self, pool: Response) -> list[float]:
         return [*super().other_starts(pool), 0.0]

@@ -181,7 +181,10 @@ class Fitted:
 
 
 def fit_model(specification: Specification, table: Table) -> Fitted:
-    model, cases = prepare(specification, table)
+    return fit_prepared(specification, *prepare(specification, table))
+
+
+def fit_prepared(specification: Specification, model: Model, cases: Cases) -> Fitted:
     firth = specification.method == "firth"
     if firth and not model.family.offers_firth:
         raise FormulaError(

@@ -10,6 +10,7 @@ import pandas as pd
 
 from deviance.arrays import Array, Integers, Mask
 from deviance.data.columns import Factor, label, missing_in, parse_numbers
+from deviance.data.files.spelling import MISSING_MARKS
 from deviance.data.seal import Seal
 from deviance.data.table import COPY_BELOW_ROWS, Table
 from deviance.errors import DataError, counted, listed
@@ -17,25 +18,6 @@ from deviance.formula.evaluate import Scope
 from deviance.formula.syntax import Node, parse_expression, quoted
 from deviance.formula.values import Matrix, MisuseError, Variable, missing_rows, numbers
 
-# How people write a missing value. Among numbers, one of these is no level.
-_MISSING_MARKS = {
-    "",
-    "na",
-    "n/a",
-    "#n/a",
-    "n.a.",
-    "nan",
-    "null",
-    "nd",
-    "n.d.",
-    "missing",
-    "?",
-    ".",
-    "-",
-    "--",
-    "#div/0!",
-    "#value!",
-}
 _MOST_NUMERALS = 20
 
 
@@ -181,7 +163,10 @@ class Frame:
             return
         is_number = ~np.isnan(parse_numbers([level.replace(",", "") for level in factor.levels]))
         words = [level for level, yes in zip(factor.levels, is_number, strict=True) if not yes]
-        numerals, are_marks = int(is_number.sum()), all(word.strip().lower() in _MISSING_MARKS for word in words)
+        numerals, are_marks = (
+            int(is_number.sum()),
+            all(word.strip().lower() in ("", *MISSING_MARKS) or word.startswith("#") for word in words),
+        )
         is_measured = any(
             "." in level or "," in level for level, yes in zip(factor.levels, is_number, strict=True) if yes
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from deviance.arrays import Mask, PerRow
-from deviance.data.columns import LOGICAL_LEVELS, Factor, as_factor, logical
+from deviance.data.columns import Factor, as_factor, parse_numbers
 from deviance.design.matrix import Design, from_matrix, from_runs, is_small
 from deviance.errors import DataError, listed, suggestion
 from deviance.families.base import Family, Predictor
 from deviance.formula.coding import Coding, Shape
 from deviance.formula.evaluate import Functions
+from deviance.formula.functions import spelt_numbers
 from deviance.formula.syntax import Node
 from deviance.formula.values import Matrix, Variable
 from deviance.model.frame import Frame
@@ -112,17 +114,36 @@ def _conformed(name: str, shape: Shape, frame: Frame) -> Variable:
     """A variable as the fit saw it: numbers where it had numbers, and its levels where it had a factor."""
     variable = frame.variables[name]
     if shape.labels is None:
-        return frame.numbers(name, "predictor")
+        is_spelt = isinstance(variable, Factor) and not np.isnan(parse_numbers(variable.levels)).any()
+        return (
+            spelt_numbers(variable) if isinstance(variable, Factor) and is_spelt else frame.numbers(name, "predictor")
+        )
     if not shape.is_factor or isinstance(variable, Matrix):
         return variable
-    if shape.labels == LOGICAL_LEVELS and not isinstance(variable, Factor) and np.isin(variable, (0, 1)).all():
-        return logical(variable)
     factor = as_factor(variable)
     recoded = factor.recoded(shape.labels)
-    if recoded is not factor and (recoded.codes < 0).any():
-        unseen = [level for level in factor.used_levels() if level not in shape.labels]
+    if recoded is factor or recoded.codes.min(initial=0) >= 0:
+        return recoded
+    codes = _codes_by_meaning(factor.levels, shape.labels)
+    if unseen := [level for level in factor.used_levels() if level not in codes]:
         raise DataError(
             f"{shape.name} has the level {listed(map(repr, unseen))}, which no fitted row had, so the model has no "
             f"estimate for it. {suggestion(unseen[0], shape.labels, 'fitted levels')}"
         )
-    return recoded
+    return Factor(np.array([codes.get(level, -1) for level in factor.levels])[factor.codes], shape.labels)
+
+
+def _codes_by_meaning(levels: tuple[str, ...], fitted: tuple[str, ...]) -> dict[str, int]:
+    """Another file may give the level 007 as 7, or TRUE as 1. Such a level is matched if only one fits."""
+
+    def meanings(texts: tuple[str, ...]) -> list[float]:
+        numerals = [{"true": "1", "false": "0"}.get(text.lower(), text) if len(text) < 16 else "" for text in texts]
+        return list(parse_numbers(numerals))
+
+    values = meanings(fitted)
+    counts = Counter(values)
+    by_value = {value: code for code, value in enumerate(values) if counts[value] == 1}
+    matched = {
+        level: by_value[value] for level, value in zip(levels, meanings(levels), strict=True) if value in by_value
+    }
+    return matched | {level: code for code, level in enumerate(fitted)}

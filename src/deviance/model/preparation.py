@@ -54,7 +54,8 @@ class Cases:
         return self.table.index if self.kept is None else self.table.index[self.kept]
 
 
-def prepare(specification: Specification, table: Table) -> tuple[Model, Cases]:
+def prepare(specification: Specification, table: Table, *, has_priors: bool = False) -> tuple[Model, Cases]:
+    """With priors, a model may have more coefficients than rows."""
     family = specification.full_family()
     formulas = _formulas(specification, table)
     if not table.n_rows:
@@ -89,7 +90,7 @@ def prepare(specification: Specification, table: Table) -> tuple[Model, Cases]:
     model = Model(family, name, codings, offsets, bool(arrays), frame.scope.learned, frame.scope.functions)
     with np.errstate(all="ignore"):
         values = family.read(observed)
-        _check_size(model, nobs, frame.n)
+        _check_size(model, np.inf if has_priors else nobs, frame.n)
         shifts = model.offset_values(frame)
         for array in arrays:
             shifts[0] = frame.numbers(array, "offset") + (0.0 if shifts[0] is None else shifts[0])
@@ -202,7 +203,7 @@ def _codings(family: Family, formulas: dict[str, Formula], frame: Frame, is_matr
     return tuple(codings.get(predictor.source) for predictor in family.predictors)
 
 
-def _check_size(model: Model, nobs: int, n: int) -> None:
+def _check_size(model: Model, nobs: float, n: int) -> None:
     """Before anything is allocated."""
     codings = [coding for coding in model.codings if coding]
     widest = max(codings, key=lambda coding: coding.width)

@@ -1,0 +1,49 @@
+"""The calls that read a table or a saved model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from deviance.data.files import Source, doubts_of, read_file
+from deviance.errors import warn
+
+
+def read(
+    path: str | os.PathLike[str],
+    *,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+    skip: int | None = None,
+    missing: str | Sequence[str] = "NA",
+    text: str | Sequence[str] = (),
+    levels: Mapping[str, Sequence[object]] | None = None,
+) -> pd.DataFrame:
+    """Read a CSV, text, gzip, Parquet or Excel file as `glm` does, with options for what a file leaves unclear.
+
+    A column that could be read in two ways stays text, with a warning that names the option that settles it.
+
+    Args:
+        path: A local file, a glob, or "-" for standard input.
+        sheet: A workbook's sheet: its name, or its number counting from 1.
+        encoding: That of a text file, if it is not UTF-8, such as "cp1252".
+        separator: The character between cells, if it is not found by itself.
+        decimal: "." or ",", for numbers such as 1,234 that can be read both ways.
+        dates: The format of dates that do not start with the year, such as "%d/%m/%Y".
+        skip: The number of rows above the header, if it is not found by itself.
+        missing: What stands for a missing value, besides an empty cell.
+        text: Columns that hold labels, however much they look like numbers or dates.
+        levels: For each column named, its levels in order. The first is the baseline.
+    """
+    marks, labels = ([words] if isinstance(words, str) else list(map(str, words)) for words in (missing, text))
+    table = read_file(
+        Source(os.fspath(path), sheet, encoding, separator, decimal, dates, skip, marks, labels, levels or {})
+    )
+    for doubt in doubts_of(table).values():
+        warn(doubt)
+    return table.to_pandas(ignore_metadata=True)

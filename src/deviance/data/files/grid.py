@@ -1,0 +1,50 @@
+"""A text file or a sheet as a grid of cells, all of them still text, and the header that names its columns."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from deviance.data.files.source import option, shown
+from deviance.errors import DataError
+
+HEAD_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Grid:
+    path: str
+    names: list[str]  # "" where the header has none
+    cells: str  # SQL for the rows below the header, whose columns are c0, c1, ...
+    separator: str | None = None  # None for a sheet
+
+
+def tidy(cell: str | None) -> str:
+    return unicodedata.normalize("NFC", (cell or "").replace("\xa0", " ").strip())
+
+
+def header_row(path: str, head: Sequence[Sequence[str]], skip: int | None) -> int:
+    """Which of the first rows names the columns. A title or a note fills at most half of them."""
+    filled = [[j for j, cell in enumerate(row) if cell] for row in head]
+    rows = [at for at, columns in enumerate(filled) if columns and at >= (skip or 0)]
+    if not rows:
+        raise DataError(f"{shown(path)} is empty{f' below row {skip}' if skip else ''}.")
+    if skip is not None:
+        return rows[0]
+    rows = [at for at in rows if not head[at][0].startswith("# ")] or rows
+    widest = max((filled[at] for at in rows), key=len)
+    # Beside R's unnamed row names, the header of a single column fills only the last cell.
+    at = next(at for at in rows if 2 * len(filled[at]) > len(widest) or filled[at] == widest[1:])
+    if all(re.fullmatch(r"[-+]?[\d.,]+", head[at][j]) for j in filled[at]):
+        raise DataError(
+            f"{shown(path)} has only numbers in row {at + 1}, where the names of the columns should be. Add a row of "
+            f"names. If those are the names, say {option('skip', at)}."
+        )
+    return at
+
+
+def literal(text: str) -> str:
+    """Users' text as a constant in SQL."""
+    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"

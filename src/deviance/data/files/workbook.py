@@ -1,0 +1,46 @@
+"""A sheet of an Excel or OpenDocument workbook, read by fastexcel."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+from uuid import uuid4
+
+import fastexcel
+import pyarrow as pa
+
+from deviance.data.files.grid import HEAD_ROWS, Grid, header_row, tidy
+from deviance.data.files.source import Source, blaming, option
+from deviance.errors import DataError, listed, suggestion, warn
+
+
+def sheet_grid(connection: Any, path: str, source: Source) -> Grid:
+    with blaming(path, fastexcel.FastExcelError):
+        book = fastexcel.read_excel(os.path.abspath(path))
+        sheet = _chosen(book.sheet_names, path, source.sheet)
+        texts, numbers = (
+            book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_arrow() for kind in ("string", "float")
+        )
+    if source.sheet is None and len(book.sheet_names) > 1:
+        others = book.sheet_names[1:]
+        warn(
+            f"{path} has several sheets, and the first, {sheet!r}, was read. To read {listed(map(repr, others), last='or')}, "
+            f"say {option('sheet', others[0])}."
+        )
+    top = texts.slice(0, (source.skip or 0) + HEAD_ROWS)
+    head = [list(map(tidy, row)) for row in zip(*(column.to_pylist() for column in top.columns), strict=True)]
+    at = header_row(path, head, source.skip)
+    columns = range(texts.num_columns)
+    both = pa.table({f"{kind}{j}": batch[j] for kind, batch in (("t", texts), ("n", numbers)) for j in columns})
+    connection.register(name := f"sheet_{uuid4().hex}", both.slice(at + 1))
+    # As text, fastexcel rounds a number to nine decimals.
+    cells = ", ".join(f"if(try_cast(t{j} AS DOUBLE) <> n{j}, format('{{:.17e}}', n{j}), t{j}) AS c{j}" for j in columns)
+    return Grid(path, head[at], f"(SELECT {cells} FROM {name})")
+
+
+def _chosen(names: list[str], path: str, sheet: str | int | None) -> str:
+    """By name, or else by its number, counting from 1 as a spreadsheet does."""
+    known = {str(number): name for number, name in enumerate(names, 1)} | {name: name for name in names}
+    if (wanted := names[0] if sheet is None else str(sheet)) not in known:
+        raise DataError(f"{path} has no sheet {sheet!r}. {suggestion(sheet, names, 'sheets, numbered from 1,')}")
+    return known[wanted]

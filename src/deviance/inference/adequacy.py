@@ -1,0 +1,69 @@
+"""Pearson's and the deviance's tests of fit, with a p-value only where the chi-squared approximation holds."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from deviance.arrays import Array, per_row
+from deviance.engine.rows import Block
+from deviance.inference.fitted import Fitted
+
+
+class Adequacy(NamedTuple):
+    """The statistics are divided by the dispersion where that is known. `reason` says why a p-value is NaN."""
+
+    pearson: float
+    deviance: float
+    df: int
+    pearson_pvalue: float
+    deviance_pvalue: float
+    reason: str | None
+
+
+def goodness_of_fit(fitted: Fitted) -> Adequacy:
+    phi, df = fitted.family.dispersion or 1.0, fitted.df_residual
+    pearson, deviance = fitted.solution.pearson / phi, fitted.deviance / phi
+    if reason := _obstacle(fitted):
+        return Adequacy(pearson, deviance, df, np.nan, np.nan, reason)
+    # Each row adds a little more than 1 to the deviance's mean, and than 2 to the variance of Pearson's statistic.
+    # However large the counts, with enough rows those excesses outgrow the spread of a chi-squared.
+    sparse, tiny, excess = _smallness(fitted) / fitted.cases.nobs
+    if tiny or sparse > 0.2:
+        reason = "Too many rows expect fewer than 5 events, so neither statistic follows a chi-squared distribution."
+        return Adequacy(pearson, deviance, df, np.nan, np.nan, reason)
+    is_biased = excess / 6 * fitted.cases.nobs > 0.2 * np.sqrt(2 * df)
+    reason = "With this many rows of this size, the deviance is larger than a chi-squared even under a true model."
+    pvalues = special.chdtrc(df, pearson), np.nan if is_biased else special.chdtrc(df, deviance)
+    return Adequacy(pearson, deviance, df, float(pvalues[0]), float(pvalues[1]), reason if is_biased else None)
+
+
+def _obstacle(fitted: Fitted) -> str | None:
+    family = fitted.family
+    if family.dispersion is None or any(predictor.spread for predictor in fitted.model.predictors):
+        return "The spread is estimated from the same residuals, so their size cannot test the fit."
+    if family.classes or family.is_modified:
+        return "A row's outcome is far from normal, so neither statistic follows a chi-squared distribution."
+    if not fitted.df_residual:
+        return "The model is saturated: no degrees of freedom are left."
+    return None
+
+
+def _smallness(fitted: Fitted) -> Array:
+    """How many rows have an expected count under 5 and under 1, and the sum of its reciprocals.
+
+    The count is the squared distance of the mean from the end of its range in standard deviations, which is
+    the mean itself for a Poisson and the shape for a gamma.
+    """
+    family, solution = fitted.family, fitted.solution
+
+    def sums(block: Block) -> Array:
+        eta, response = solution.eta(block), block.response
+        mean, variance = family.mean(eta), family.variance(eta, response) * fitted.dispersion
+        room = np.minimum(mean - family.means[0], family.means[1] - mean)
+        count = np.nan_to_num(per_row(room**2 / variance * response.weight / family.repeats(response), block.n))
+        return np.array([block.total(values) for values in (1.0 * (count < 5), 1.0 * (count < 1), 1 / count)])
+
+    return solution.rows.total(sums)

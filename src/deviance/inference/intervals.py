@@ -1,0 +1,127 @@
+"""Confidence and prediction intervals for rows. They need the estimates and their covariance, not the fitted rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from deviance.arrays import Array, PerRow
+from deviance.design.information import Covariance
+from deviance.engine.rows import Block
+from deviance.errors import NotDefinedError, require_choice
+from deviance.families.links import LOG, LOGIT
+from deviance.families.response import Response
+from deviance.families.stages import Eta
+from deviance.inference import wald
+from deviance.inference.delta import is_inverse_link, mean_slopes, predictor_covariances, variance_along
+from deviance.inference.fitted import Fitted
+from deviance.inference.prediction import Predictions
+from deviance.model.new_rows import Target
+
+COLUMNS = ("estimate", "se", "lower", "upper")
+
+
+def intervals(
+    fitted: Fitted,
+    target: Target,
+    kind: str = "confidence",
+    level: float = 0.95,
+    scale: str = "response",
+    *,
+    checked: bool = True,
+) -> Array:
+    """The `COLUMNS` of each row: (rows, 4), or (rows, categories, 4) where `predict` has a column a category.
+
+    A prediction interval takes each row's weight or trials from the target's response.
+    The fitted rows need not be `checked` for whether the data determine them.
+    """
+    require_choice("kind", kind, ("confidence", "prediction"))
+    require_choice("scale", scale, ("response", "link"))
+    if kind == "prediction" and scale == "link":
+        raise NotDefinedError('A new response has no value on the link scale. Use scale="response".')
+    if kind == "prediction" and fitted.family.levels:
+        raise NotDefinedError('A category has no prediction interval. kind="confidence" bounds the chance of each.')
+    bands = _Bands(fitted, Predictions(fitted.model, fitted.estimate), fitted.covariance, level)
+    function = bands.of_link if scale == "link" else bands.of_mean if kind == "confidence" else bands.of_response
+    return bands.predictions.evaluate(target, function, checked=checked, on_link_scale=scale == "link")
+
+
+def new_response(fitted: Fitted, n: int, weights: PerRow) -> Response:
+    """For rows that are yet to be seen. Their weights are the trials, or the exposure of a rate, if there are any."""
+    is_size = fitted.family.has_trials or fitted.family.is_rate
+    return Response(np.broadcast_to(np.nan, n), weights, weights if is_size else None)
+
+
+def _stacked(*columns: PerRow) -> Array:
+    return np.stack(np.broadcast_arrays(*columns), axis=-1)
+
+
+@dataclass(frozen=True)
+class _Bands:
+    fitted: Fitted
+    predictions: Predictions
+    covariance: Covariance
+    level: float
+
+    @property
+    def reach(self) -> float:
+        return wald.cutoff(self.level, self.fitted.df_tests)
+
+    def of_link(self, block: Block, eta: Eta) -> Array:
+        link, slices = self.predictions.link(block, eta), self.fitted.model.slices
+        count = link.shape[1] if link.ndim == 2 else 1
+        variances = np.column_stack([self.covariance.of_rows(block.designs[k], slices[k]) for k in range(count)])
+        se = np.where(np.isfinite(link), np.sqrt(variances).reshape(link.shape), np.nan)
+        return _stacked(link, se, link - self.reach * se, link + self.reach * se)
+
+    def of_mean(self, block: Block, eta: Eta) -> Array:
+        """Wald's interval on a scale that has no ends, carried back to that of the mean."""
+        family, mean = self.fitted.family, self.predictions.mean(block, eta)
+        slopes = mean_slopes(family, eta)
+        if is_inverse_link(family, eta):
+            _, se, *ends = self.of_link(block, eta).T
+            lower, upper = np.sort([family.link.inverse(np.clip(end, *family.bounds) + 0.0) for end in ends], axis=0)
+            # Where the interval of the predictor spans a pole of the inverse link, that of the mean has no end.
+            lower, upper = (
+                np.where(mean > upper, upper, np.where(mean < lower, -np.inf, lower)),
+                np.where(mean > upper, np.inf, np.where(mean < lower, lower, upper)),
+            )
+            return _stacked(mean, se * np.abs(slopes[0]), lower, upper)
+        covariances = predictor_covariances(self.covariance, block, self.fitted.model.slices, slopes)
+        link = LOGIT if family.levels else LOG
+        centre = link(mean)
+        se = np.where(np.isfinite(centre), np.sqrt(variance_along(slopes, covariances)), np.nan)
+        reach = self.reach * se / link.mean(centre).slope
+        return _stacked(mean, se, link.inverse(centre - reach), link.inverse(centre + reach))
+
+    def of_response(self, block: Block, eta: Eta) -> Array:
+        """Quantiles of the response's distribution, under a mean that is itself moved outwards.
+
+        The distance to a limit is shared between the response's own scatter and the error of its mean, each in
+        proportion to its variance. For the linear model that gives Student's interval exactly.
+        """
+        fitted, family, response = self.fitted, self.fitted.family, block.response
+        slopes, every = mean_slopes(family, eta), range(len(eta))
+        covariances = predictor_covariances(self.covariance, block, fitted.model.slices, every)
+        error = variance_along(slopes, covariances)
+        scatter = fitted.dispersion * family.variance(eta, response) * family.repeats(response) / response.weight
+        se = np.sqrt(error + scatter)
+        shifts = [np.nan_to_num(sum(covariances[min(k, j), max(k, j)] * slopes[j] for j in slopes) / se) for k in every]
+
+        # An estimated spread widens the interval as Student's t does.
+        z, phi = wald.cutoff(self.level, np.inf), fitted.dispersion
+        if family.dispersion is None:
+            phi *= (self.reach / z) ** 2
+        elif any(predictor.spread for predictor in family.predictors):
+            z = min(wald.cutoff(self.level, fitted.df_residual), 7.0)
+
+        def limit(sign: float) -> PerRow:
+            moved = [e + sign * self.reach * shift for e, shift in zip(eta, shifts, strict=True)]
+            moved[0] = np.clip(moved[0], family.bounds[0] + 1e-9 * np.abs(eta[0]), family.bounds[1])
+            chance = special.ndtr(sign * z * np.nan_to_num(np.sqrt(scatter) / se))
+            return family.distribution(moved, response, phi).ppf(chance) / response.trials
+
+        mean = self.predictions.mean(block, eta)
+        return _stacked(mean, se, *((limit(-1), limit(1)) if phi else (mean, mean)))

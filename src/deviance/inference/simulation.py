@@ -1,0 +1,40 @@
+"""New responses from the fitted model."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from deviance.arrays import Array, per_row
+from deviance.errors import FormulaError, NotDefinedError
+from deviance.families.response import Response
+from deviance.inference.fitted import Fitted
+
+MAX_VALUES = 500_000_000
+
+
+def require_count(argument: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise FormulaError(f"{argument} must be a whole number of {least} or more, not {value!r}.")
+
+
+def simulate(fitted: Fitted, n: int = 1, seed: Any = None) -> Array:
+    """(rows, n) draws, one for each row whatever its frequency, and not censored.
+
+    They are on the scale of `Response.y`: a proportion where there are trials, and the code of a category.
+    """
+    require_count("n", n)
+    if n * fitted.cases.rows.n > MAX_VALUES:
+        raise FormulaError(f"That would be more than {MAX_VALUES:,} values. Simulate fewer at a time.")
+    if np.isnan(fitted.dispersion):
+        raise NotDefinedError("There are as many coefficients as rows, so the spread of new responses is unknown.")
+    solution, generator, draws = fitted.solution, np.random.default_rng(seed), []
+    # The draws are made here, in the order of the rows, so that they do not depend on the threads.
+    response: Response
+    for response, eta in solution.rows.each(lambda block: (block.response, solution.eta(block))):
+        rows = len(response.y)
+        with np.errstate(all="ignore"):
+            distribution = fitted.family.distribution([per_row(e, rows) for e in eta], response, fitted.dispersion)
+            draws.append((distribution.rvs(size=(n, rows), random_state=generator) / response.trials).T)
+    return np.concatenate(draws)

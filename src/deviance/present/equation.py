@@ -21,7 +21,7 @@ MOST_COLUMNS = 8  # a term with more is one symbol
 MOST_TERMS = 40
 MOST_SYMBOLS = 60
 _LINE = 64  # characters on the right of an equation before it is broken
-_LETTERS = {"formula": "β", "dispersion": "δ", "zero_inflation": "γ", "hurdle": "γ"}
+_LETTERS = {"formula": "β", "dispersion": "δ", "zero_inflation": "ζ", "hurdle": "ζ"}
 _GREEK = {"phi": "φ", "dispersion": "φ", "theta": "θ", "alpha": "α", "sigma": "σ"}
 
 

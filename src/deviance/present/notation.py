@@ -12,8 +12,8 @@ from deviance.present.text import number, printable
 
 _GREEK = dict(
     zip(
-        "αβγδηθμπστφχΦ",
-        ["alpha", "beta", "gamma", "delta", "eta", "theta", "mu", "pi", "sigma", "tau", "phi", "chi", "Phi"],
+        "αβζδηθμπστφχΦ",
+        ["alpha", "beta", "zeta", "delta", "eta", "theta", "mu", "pi", "sigma", "tau", "phi", "chi", "Phi"],
         strict=True,
     )
 )

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from jinja2 import Environment, StrictUndefined
 
 from deviance import __version__
-from deviance.errors import DataError
+from deviance.data.files.writing import replacing
 from deviance.present.equation import Equation
 from deviance.present.markup import html_table
 from deviance.present.plots.style import off_screen
@@ -82,9 +82,7 @@ class Page:
         return template.render(page=self, version=__version__, kind=lambda item: type(item).__name__, table=html_table)
 
     def write(self, path: str | os.PathLike[str]) -> Path:
-        html, path = self.html(), Path(path).expanduser()
-        try:
-            path.write_text(html, "utf-8")
-        except OSError as fault:
-            raise DataError(f"The report cannot be written to {path}: {fault.strerror}.") from None
-        return path
+        html = self.html()
+        with replacing(path) as draft:
+            draft.write_text(html, "utf-8")
+        return Path(path)

@@ -241,21 +241,26 @@ class _Wording:
         reach = max(abs(self.estimates.lower[at]), abs(self.estimates.upper[at]))
         return float(reach) if self.is_ratio and 0 < reach < np.inf else 1.0
 
+    def _name(self, j: int) -> str:
+        return self.model.names[self.model.slices[self.k].start + j]
+
     def _numbers(self, j: int) -> Array:
         return np.array([vector[self.model.slices[self.k].start + j] for vector in self.estimates[:3]], dtype=float)
 
     def _change(self, changes: list[str], settings: list[str], j: int, step: float) -> str:
         values, (first, *others) = self._numbers(j) * step, changes
-        among = f"among rows where {listed(settings)}, " if settings else ""
+        among = f"given that {listed(settings)}, " if settings else ""
         if not np.isfinite(values[0]):
-            return f"The data give no finite estimate for {self.model.names[self.model.slices[self.k].start + j]}."
+            return f"The data give no finite estimate for {self._name(j)}."
         with np.errstate(over="ignore"):
             centre, lower, upper = np.exp(values) if self.is_ratio else values
         amount = with_interval(centre, lower, upper, self.estimates.interval)
         verb = "multiplied by" if self.is_ratio else "changed by"
         if others:
             kind = "ratio" if self.is_ratio else "difference"
-            sentence = f"{among}the {kind} in {self.subject} {first} is itself {verb} {amount} {', and that again '.join(others)}"
+            if len(others) > 1:
+                return f"The higher interaction {self._name(j)}, a {kind} of {kind}s, is {amount}."
+            sentence = f"{among}the {kind} in {self.subject} {first} is itself {verb} {amount} {others[0]}"
         elif self.is_ratio:
             sentence = f"{among}{first}, {self.subject} {self._is} multiplied by {amount}"
         else:
@@ -264,16 +269,13 @@ class _Wording:
 
     def _level(self, settings: list[str], j: int) -> str:
         """A coefficient that is a value of the predictor, and no comparison."""
-        name = self.model.names[self.model.slices[self.k].start + j]
         values, coding = self._numbers(j), self.coding
         has_offset = (
             bool(self.model.offset_nodes(self.k) or self.model.has_array_offset) and "per unit" not in self.subject
         )
         is_alone = len(coding.terms) + coding.has_intercept == 1 and not self.predictor.constant_in
         if not is_alone or has_offset or not np.isfinite(values[0]) or self.predictor.name == "scale":
-            return (
-                f"The coefficient {name} is {with_interval(values[0], values[1], values[2], self.estimates.interval)}."
-            )
+            return f"The coefficient {self._name(j)} is {with_interval(values[0], values[1], values[2], self.estimates.interval)}."
         centre, lower, upper = np.exp(values) if self.is_ratio else values
         sentence = f"{self.subject} {self._is} {with_interval(centre, lower, upper, self.estimates.interval)}."
         return f"Where {listed(settings)}, {sentence}" if settings else sentence[0].upper() + sentence[1:]

@@ -20,6 +20,7 @@ from deviance.engine.rows import Block, Rows
 from deviance.families.base import Family, Margin
 
 _PINNED, _FREE = 0, 2  # the other senses are 1 and -1: the row is close to its limit that way
+_NEAR = 0.05  # a row with more to gain than this is not what makes the likelihood level
 
 
 @dataclass(frozen=True)
@@ -42,44 +43,54 @@ class Recession:
     def push(self, block: Block) -> Block:
         return block.pushed(self.direction)
 
-    def pinned(self, beta: Array, sizes: Array) -> tuple[Mask, Array]:
-        """Coefficients that can stay free once the null space is used up, and values for all."""
+    def free(self, sizes: Array) -> Mask:
+        """The coefficients that are left to estimate once one is held for each direction of the null space."""
         from scipy.linalg import qr
 
-        held = qr((self.null * sizes[:, None]).T, mode="r", pivoting=True)[1][: self.null.shape[1]]
-        is_free = np.ones(len(beta), dtype=bool)
-        is_free[held] = False
-        if self.exact is None:
-            beta = np.where(is_free, beta - self.null @ np.linalg.solve(self.null[held], beta[held]), 0.0)
-        return is_free, beta
+        is_free = np.ones(len(sizes), dtype=bool)
+        is_free[qr((self.null * sizes[:, None]).T, mode="r", pivoting=True)[1][: self.null.shape[1]]] = False
+        return is_free
+
+    def drawn_back(self, beta: Array, free: Mask) -> Array:
+        """Move along the null space until the held coefficients are zero. Far out, the rest would lose digits."""
+        return np.where(free, beta - self.null @ np.linalg.solve(self.null[~free], beta[~free]), 0.0)
 
 
-def _senses(family: Family, block: Block, beta: Array, tolerance: float) -> list[tuple[Margin, Array]]:
+def _senses(family: Family, block: Block, beta: Array, unit: float, tolerance: float) -> list[tuple[Margin, Array]]:
     eta, margins = block.eta(family, beta), family.margins(block.response)
     now = next(family.derivatives(block.response, eta))
 
-    def is_as_good(margin: Margin, sign: float) -> Mask:
+    def gain(margin: Margin, sign: float) -> Array:
         far = family.at_limit(eta, [sign * margin.push.get(k, 0.0) for k in range(len(eta))])
-        return np.asarray(np.abs(next(family.derivatives(block.response, far)) - now) < tolerance)
+        change = (next(family.derivatives(block.response, far)) - now) / unit
+        return np.where((change > -tolerance) & (change < _NEAR), np.abs(change), np.inf)
 
-    ends = [(is_as_good(margin, 1), is_as_good(margin, -1)) for margin in margins]
-    senses = [np.where(up & down, _FREE, 1.0 * up - down) for up, down in ends]
-    # Where each margin is free only because another is far out, they keep to the sides that they are on.
-    all_free = np.all([sense == _FREE for sense in senses], axis=0)
-    return [(m, np.where(all_free, np.sign(_combined(m, eta)), s)) for m, s in zip(margins, senses, strict=True)]
+    senses = []
+    for margin in margins:
+        up, down = gain(margin, 1), gain(margin, -1)
+        sense = np.where(up < down, 1.0, np.where(down < np.inf, -1.0, _PINNED))
+        senses.append(np.where(np.maximum(up, down) < tolerance, _FREE, sense))
+    # Where each margin is free only because another is far out, the farthest keeps to the side that it is on.
+    if (all_free := np.all([sense == _FREE for sense in senses], axis=0)).any():
+        values = np.array([per_row(_combined(margin, eta), block.n) for margin in margins])
+        farthest = np.abs(values).argmax(axis=0)
+        senses = [np.where(all_free & (farthest == m), np.sign(values[m]), sense) for m, sense in enumerate(senses)]
+    return list(zip(margins, senses, strict=True))
 
 
 def _combined(margin: Margin, eta: list[PerRow]) -> PerRow:
     return sum(c * eta[k] for k, c in margin.combination.items())
 
 
-def find_recession(rows: Rows, family: Family, beta: Array, sizes: Array, tolerance: float) -> Recession | None:
-    """`tolerance` is how near to its limit a row's log-likelihood must be. None if all estimates are finite."""
+def find_recession(
+    rows: Rows, family: Family, beta: Array, sizes: Array, unit: float, tolerance: float
+) -> Recession | None:
+    """None if all estimates are finite. A row may lose `tolerance` at its limit, in the dispersion's `unit`."""
     layout = rows.layout
 
     def pinned_products(block: Block) -> dict[tuple[int, int], Array]:
         weights: dict[tuple[int, int], PerRow] = {}
-        for margin, sense in _senses(family, block, beta, tolerance):
+        for margin, sense in _senses(family, block, beta, unit, tolerance):
             for (k, a), (j, b) in combinations_with_replacement(sorted(margin.combination.items()), 2):
                 weights[k, j] = weights.get((k, j), 0.0) + (sense == _PINNED) * a * b
         return layout.cross_products(block.designs, weights)
@@ -95,7 +106,7 @@ def find_recession(rows: Rows, family: Family, beta: Array, sizes: Array, tolera
 
     def constraints_of(block: Block) -> tuple[float, Array]:
         drift, leak, found = block.products(null @ blend), 0.0, []
-        for margin, sense in _senses(family, block, beta, tolerance):
+        for margin, sense in _senses(family, block, beta, unit, tolerance):
             moves = np.abs(per_row(_combined(margin, drift), block.n))
             leak = max(leak, moves[sense == _PINNED].max(initial=0))
             near = np.flatnonzero((np.abs(sense) == 1) & (moves > 0))

@@ -33,7 +33,7 @@ class Point:
     value: float  # minus infinity where it is not defined
     score: Array
     information: Information | None = None
-    # The rows' squared scores over their information: about the dispersion, whatever the units and weights.
+    # The unit of the value: about the dispersion times the typical weight.
     spread: float = np.nan
     is_outside: bool = False  # some mean is beyond its range
 
@@ -51,6 +51,9 @@ class Objective:
         self.rows, self.family, self.layout = rows, family, rows.layout
         self.bounds = family.bounds
         self.is_bounded = isfinite(self.bounds[0]) or isfinite(self.bounds[1])
+        weights = family.row_weights(rows.pool.response)
+        self.typical_weight = 1.0 if weights is None else float(weights.mean())
+        self.may_fit_exactly = family.dispersion is None  # the likelihood then has no scale of its own
         self.is_quadratic = family.is_quadratic
         self.final_need = Need.OBSERVED if family.reports_observed else Need.REPORTED
 
@@ -64,6 +67,8 @@ class Objective:
         information = self.layout.assemble(sums)
         if not isfinite(score.sum() + information.core.sum()):
             value = -np.inf
+        if self.family.dispersion is not None:
+            return Point(beta, need, value, score, information, self.family.dispersion * self.typical_weight)
         return Point(beta, need, value, score, information, sizes[0] / sizes[1] if sizes[1] else 0.0)
 
     def stages(self, block: Block, eta: list[PerRow]) -> Stages:
@@ -86,17 +91,20 @@ class Objective:
         weights = next(stages) if need == Need.OBSERVED else self.family.reported_information(block.response, eta)
         if mass is not None:
             weights = {pair: w * mass for pair, w in weights.items()}
-        squares = size = 0.0
-        for k, s in enumerate(scores):
-            if block.designs[k].width:
-                squares += float(s @ (s if block.frequencies is None else s / block.frequencies))
-                size += weighted_sum(np.abs(weights[k, k]), None, n)
-        return value, score, self.layout.cross_products(block.designs, weights), (squares, size)
+        sizes = None
+        if self.may_fit_exactly:  # the squared scores over the information estimate the dispersion
+            s = scores[0]
+            sizes = (
+                s @ (s if block.frequencies is None else s / block.frequencies),
+                weighted_sum(abs(weights[0, 0]), None, n),
+            )
+        return value, score, self.layout.cross_products(block.designs, weights), sizes
 
 
 class Barrier(Objective):
-    """Subtracts strength * log(1 + reach / d) for each row at a distance d from the edge of the valid region.
+    """Adds strength * log(u) for each row at a distance u * reach from the edge of the valid region.
 
+    A quadratic is subtracted, so that the barrier fades smoothly to nothing at u = 1.
     As the strength goes to zero, the maximum goes to that of the likelihood, even if it lies on the edge.
     """
 
@@ -107,14 +115,13 @@ class Barrier(Objective):
 
     def stages(self, block: Block, eta: list[PerRow]) -> Stages:
         stages, t = super().stages(block, eta), self.strength
-        sides = [
-            (sign, sign * (eta[0] - edge)) for sign, edge in zip((1, -1), self.bounds, strict=True) if isfinite(edge)
-        ]
-        yield next(stages) - t * sum(np.log1p(self.reach / d) for _, d in sides)
+        edges = [(sign, edge) for sign, edge in zip((1, -1), self.bounds, strict=True) if isfinite(edge)]
+        sides = [(sign / self.reach, np.minimum(sign * (eta[0] - edge) / self.reach, 1)) for sign, edge in edges]
+        yield next(stages) + t * sum(np.log(u) + (u - 1) * (u - 3) / 2 for _, u in sides)
         score = next(stages)
-        yield [score[0] + t * sum(sign * (1 / d - 1 / (d + self.reach)) for sign, d in sides), *score[1:]]
+        yield [score[0] + t * sum(slope * (u - 1) ** 2 / u for slope, u in sides), *score[1:]]
         information = next(stages)
-        yield {**information, (0, 0): information[0, 0] + t * sum(d**-2 - (d + self.reach) ** -2 for _, d in sides)}
+        yield {**information, (0, 0): information[0, 0] + t * sum(slope**2 * (u**-2 - 1) for slope, u in sides)}
 
 
 class Ridge(Objective):

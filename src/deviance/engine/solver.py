@@ -17,7 +17,7 @@ from deviance.arrays import Array
 from deviance.design.information import Factorization
 from deviance.engine.objective import Need, Objective, Point
 
-MAX_ITERATIONS = 200
+MAX_ITERATIONS = 150
 
 # A step that changes no linear predictor by more than this leaves standard errors right to about 1e-7.
 _SETTLED = 3e-7
@@ -26,6 +26,8 @@ _ROUNDING = 1e-9
 # No step moves a unitless predictor by more than this, or twice its size. Far out, a likelihood is flat
 # and no longer shows the way back.
 _LONGEST = 8.0
+# The same for other predictors, as a multiple of their size.
+_GROWTH = 1e3
 
 
 class Outcome(Enum):
@@ -59,8 +61,19 @@ class Ruler:
             if move:
                 share = move / (max(extent, 1.0) if unitless else max(extent, move))
                 plain, relative = max(plain, move if unitless else share), max(relative, share)
-                excess = max(excess, move / max(_LONGEST, 2 * extent) if unitless else 0.0)
+                excess = max(excess, move / _reach(extent, unitless))
         return Movement(plain, relative, excess)
+
+    def metric(self, beta: Array) -> Array:
+        """Weights under which the longest step that is allowed has a squared length of about 1."""
+        weights = np.empty(len(beta))
+        for at, unitless in zip(self.slices, self.unitless, strict=True):
+            weights[at] = self.sizes[at] / _reach(np.abs(beta[at] * self.sizes[at]).max(initial=0), unitless)
+        return weights**2
+
+
+def _reach(extent: float, unitless: bool) -> float:
+    return max(_LONGEST, 2 * extent) if unitless else _GROWTH * extent or inf
 
 
 class Iterate(NamedTuple):
@@ -147,23 +160,30 @@ def maximize(
     last_decrement = last_move = inf
     while True:
         step = curvature.step(point.score)
-        decrement = max(float(step @ point.score), 0.0)
         move = ruler.measure(step, point.beta)
+        is_damped = not (objective.is_quadratic or (curvature.factorization.is_definite and move.excess <= 1))
+        if is_damped:
+            step, move = _damped(curvature.factorization, point, ruler, spread)
+        decrement = max(float(step @ point.score), 0.0)
         path.append(Iterate(point.beta, point.value, decrement))
         if point.need == Need.OBSERVED:
-            was_concave = curvature.factorization.is_definite
+            was_concave = not is_damped
 
         target = stopping.converged * unit
         is_close = decrement <= target and (stopping.is_rough or move.plain <= _SETTLED)
-        is_noise = move.relative < _ROUNDING and (decrement > last_decrement / 4 or move.relative < 1e-15)
-        is_level = point.information is not None and decrement < stopping.drifting * spread
+        is_noise = (
+            move.relative < _ROUNDING
+            and (decrement > last_decrement / 4 or move.relative < 1e-15)
+            and (objective.may_fit_exactly or decrement < 1e-4 * spread)
+        )
+        level = max(stopping.drifting, 1e-15 * is_damped) * spread
+        is_level = point.information is not None and decrement < level
         outcome = None
         if (is_close or is_noise) and (is_final or stopping.is_rough):
-            is_peak = stopping.is_rough or (was_concave and curvature.factorization.is_definite)
-            outcome = Outcome.CONVERGED if is_peak else Outcome.DRIFTING
+            outcome = Outcome.CONVERGED if stopping.is_rough or (was_concave and not is_damped) else Outcome.DRIFTING
         elif blocked >= 4:
             outcome = Outcome.BLOCKED
-        elif is_level and move.plain > max(1e-4, 0.3 * last_move):
+        elif is_level and (is_damped or move.plain > max(1e-4, 0.3 * last_move)):
             outcome = Outcome.DRIFTING
         elif len(path) > stopping.iterations or not isfinite(decrement):
             outcome = Outcome.STUCK
@@ -175,7 +195,7 @@ def maximize(
         elif is_close or is_noise:
             need = objective.final_need
         else:
-            need = _next_need(objective, point, decrement, last_decrement, move, target, cost)
+            need = _next_need(objective, point, decrement, last_decrement, move, target, 0 if is_damped else cost)
         trial, was_blocked = _line_search(objective, point, step, decrement, move, need, spread)
         blocked = blocked + 1 if was_blocked else max(blocked - 1, 0)
         if trial is None:
@@ -184,11 +204,23 @@ def maximize(
 
         if trial.information:
             curvature = _Curvature(Factorization(trial.information), [] if objective.is_exact else curvature.pairs)
-            unit = trial.spread
+            unit = unit if stopping.is_rough else trial.spread
         is_final = trial.need == objective.final_need or (objective.is_quadratic and is_final)
         if not (objective.is_quadratic or (trial.information and objective.is_exact)):
             curvature.learn(point, trial)
         point, last_decrement, last_move = trial, decrement, move.plain
+
+
+def _damped(factorization: Factorization, point: Point, ruler: Ruler, spread: float) -> tuple[Array, Movement]:
+    """Levenberg's step. It shortens the directions in which the likelihood is flat, and leaves the others."""
+    metric = ruler.metric(point.beta)
+    # With this much damping, the step is about as long as is allowed even where there is no curvature at all.
+    enough = sqrt(np.sum(point.score[metric > 0] ** 2 / metric[metric > 0])) + 1e-14 * spread
+    for share in (1e-3, 3e-2, 1, 30):
+        step = Factorization(factorization.information.adjusted(ridge=share * enough * metric)).solve(point.score)
+        if (move := ruler.measure(step, point.beta)).excess <= 1:
+            break
+    return step, move
 
 
 def _next_need(
@@ -196,7 +228,7 @@ def _next_need(
 ) -> Need:
     """Choose what to compute at the next point, from how fast the decrement is falling."""
     if point.information and objective.is_exact:
-        rate = min(move.plain**2 / 16, 0.5)  # Newton's method squares the error
+        rate = min(move.plain / 4, 1) ** 2  # Newton's method squares the error
     else:
         rate = decrement / last if 0 < last < inf else 0.01
     if not 0 < rate < 0.5 or target <= 0:
@@ -211,9 +243,9 @@ def _line_search(
     objective: Objective, point: Point, step: Array, slope: float, move: Movement, need: Need, spread: float
 ) -> tuple[Point | None, bool]:
     """The first acceptable point along the step, and whether the edge of the valid region was in the way."""
-    length, was_blocked = 1 / max(move.excess, 1.0), False
+    length, was_blocked = 1.0, False
     noise = 1e-10 * (abs(point.value) + objective.rows.n * spread)
-    for attempt in range(80):
+    for attempt in range(50):
         trial = objective.at(point.beta + length * step, Need.SCORE if attempt else need)
         gain = trial.value - point.value
         was_blocked |= trial.is_outside

@@ -9,9 +9,9 @@ import numpy as np
 
 from deviance.arrays import Array, Mask
 from deviance.design.information import Covariance, Factorization
+from deviance.engine.edge import Edge
 from deviance.engine.limits import Recession, find_recession, with_drift
-from deviance.engine.objective import Barrier, Need, Objective
-from deviance.engine.rows import Block, Rows
+from deviance.engine.objective import Need, Objective
 from deviance.engine.solver import Ascent, Iterate, Outcome, Ruler, Stopping, maximize
 
 # For each further attempt to explain a drift: how level the likelihood must be, and how near its limit a row.
@@ -64,104 +64,68 @@ class Climber:
         stopping = Stopping.for_rows(self.objective.rows.n)
         ascent = maximize(self.objective, point, self.ruler, stopping, cost=self.cost, rough=rough, spread=spread)
         summit = self._settled(self.objective, self.ruler, ascent, start)
-        if summit.ascent.outcome in (Outcome.DRIFTING, Outcome.STUCK) and self.objective.is_exact:
-            return self._to_the_limit(summit, start)
-        return summit if summit.is_reached else self._resumed(summit, start, 0)
+        if not self.objective.is_exact:  # its penalty keeps the estimates finite
+            return summit if summit.is_reached else self._resumed(summit, start, 0)
+        return summit if summit.is_reached and not summit.rows_on_edge else self._to_the_limit(summit, start)
 
     def _settled(self, objective: Objective, ruler: Ruler, ascent: Ascent, inner: Array) -> Summit:
+        """Go on to the edge of the valid region, if that is what stopped the solver."""
         self.path += ascent.path
-        if ascent.outcome is not Outcome.BLOCKED or not objective.is_exact:
-            return Summit(ascent.beta, ascent, self.path)
-        return self._to_the_edge(objective, ruler, inner, ascent)
-
-    def _to_the_edge(self, objective: Objective, ruler: Ruler, beta: Array, ascent: Ascent) -> Summit:
-        """Follow the maxima under an ever weaker barrier, from a point well inside the valid region."""
-        rows, family, (low, high) = objective.rows, objective.family, objective.bounds
-
-        def distances(block: Block, beta: Array) -> Array:
-            eta = block.eta(family, beta)[0]
-            return np.broadcast_to(np.minimum(eta - low, high - eta), block.n)
-
-        typical = distances(rows.pool, ascent.beta)
-        reach = float(np.mean(typical[typical < 100 * np.median(typical)]) + np.min(distances(rows.pool, beta)))
-        unit, spread = ascent.spread / _mean_mass(objective), ascent.spread
-        for strength in 10.0 ** -np.arange(1, 14, 1.5):
-            barrier = Barrier(rows, family, strength * unit, reach)
-            stopping = Stopping(1e-6 * strength, 0, is_rough=True)
-            point = barrier.at(beta, Need.OBSERVED)
-            while True:
-                ascent = maximize(barrier, point, ruler, stopping, spread=spread)
-                self.path += ascent.path
-                if ascent.outcome is not Outcome.BLOCKED or not ascent.point.value > point.value:
-                    break
-                point = ascent.point
-            beta = ascent.point.beta
-            if min(rows.each(lambda block, at=beta: distances(block, at).min())) < 1e-10 * reach:  # type: ignore[misc]
-                break
-        on_edge = int(rows.total(lambda block: block.total(1.0 * (distances(block, beta) < 1e-5 * reach))))
-        if not on_edge:
-            ascent = maximize(
-                objective, objective.at(beta, Need.OBSERVED), ruler, Stopping.for_rows(rows.n), spread=spread
-            )
-            return Summit(ascent.beta, ascent, self.path)
-        point = objective.at(beta, Need.REPORTED)
-        assert point.information is not None
-        is_moving = ruler.measure(ascent.step, beta).plain > 1e-3
-        outcome = (
-            Outcome.DRIFTING
-            if is_moving
-            else Outcome.CONVERGED
-            if ascent.path[-1].decrement < 1e-9 * spread
-            else Outcome.STUCK
-        )
-        ascent = Ascent(outcome, point, ascent.step * is_moving, Factorization(point.information), spread, ascent.path)
-        return Summit(beta, ascent, self.path, rows_on_edge=on_edge)
+        edge, on_edge = Edge(objective, ruler), 0
+        if objective.is_exact and (ascent.outcome is Outcome.BLOCKED or edge.is_touched(ascent.beta, inner)):
+            ascent, on_edge = edge.approach(inner, ascent.spread)
+            self.path += ascent.path
+        return Summit(ascent.beta, ascent, self.path, rows_on_edge=on_edge)
 
     def _to_the_limit(self, summit: Summit, inner: Array) -> Summit:
         """Look for the limit that explains a drift. Where there is none, go on a little and look again."""
-        rows, family, sizes = self.objective.rows, self.objective.family, self.ruler.sizes
-        unit = summit.ascent.spread / _mean_mass(self.objective)
         attempt = 0
         for _ in range(12):
-            drifting, nearness = _ATTEMPTS[attempt]
-            current = rows if summit.recession is None else rows.transformed(summit.recession.push)
-            recession = find_recession(current, family, summit.beta, sizes, nearness * unit)
-            known = 0 if summit.recession is None else summit.recession.null.shape[1]
-            if (
-                recession
-                and recession.null.shape[1] > known
-                and (farther := self._within(summit, recession, inner, drifting))
-            ):
+            if farther := self._farther(summit, inner, *_ATTEMPTS[attempt]):
                 summit = farther
+            elif summit.is_reached or (summit.ascent.outcome is not Outcome.DRIFTING and attempt):
+                return summit
             elif (attempt := attempt + 1) < len(_ATTEMPTS):
                 summit = self._resumed(summit, inner, _ATTEMPTS[attempt][0])
             else:
                 break
-            if summit.is_reached:
+            if summit.is_reached and not summit.rows_on_edge:
                 return summit
-        recession = with_drift(summit.recession, summit.widened(summit.ascent.step), sizes)
-        moves = recession.null[:, -1] != 0
-        spreads = (moves[at].any() for at, p in zip(self.ruler.slices, family.predictors, strict=True) if p.spread)
-        if summit.ascent.outcome is Outcome.DRIFTING and any(spreads):
+        # Theta can vanish along with the mean, which no single predictor's limit shows.
+        recession = with_drift(summit.recession, summit.widened(summit.ascent.step), self.ruler.sizes)
+        predictors = zip(self.ruler.slices, self.objective.family.predictors, strict=True)
+        if any(predictor.spread and recession.null[at, -1].any() for at, predictor in predictors):
             return self._within(summit, recession, inner, 0) or summit
         return self._resumed(summit, inner, 0)
+
+    def _farther(self, summit: Summit, inner: Array, drifting: float, tolerance: float) -> Summit | None:
+        """The summit within a larger recession than the present one, if there is such."""
+        objective, known = self.objective, summit.recession
+        rows = objective.rows if known is None else objective.rows.transformed(known.push)
+        unit = summit.ascent.spread / objective.typical_weight
+        recession = find_recession(rows, objective.family, summit.beta, self.ruler.sizes, unit, tolerance)
+        if recession is None or (known and recession.null.shape[1] <= known.null.shape[1]):
+            return None
+        return self._within(summit, recession, inner, drifting)
 
     def _resumed(self, summit: Summit, inner: Array, drifting: float) -> Summit:
         return self._within(summit, summit.recession, inner, drifting) or summit
 
     def _within(self, summit: Summit, recession: Recession | None, inner: Array, drifting: float) -> Summit | None:
         """Maximize over what a recession leaves free. None if its limit is worse than the point at hand."""
-        objective, ruler, free, beta = self.objective, self.ruler, None, summit.beta
-        if recession:
-            free, beta = recession.pinned(beta, ruler.sizes)
-            inner = recession.pinned(inner, ruler.sizes)[1][free]
-            rows: Rows = objective.rows.transformed(lambda block: recession.push(block).restricted(free, beta))
-            objective, ruler = (
-                Objective(rows, objective.family),
-                Ruler(ruler.sizes[free], rows.layout.slices, ruler.unitless),
-            )
-        point, spread = objective.at(beta if free is None else beta[free], Need.OBSERVED), summit.ascent.spread
-        if not point.value >= summit.value - 1e-11 * abs(summit.value) - 1e-8 * spread:
+        objective, ruler, spread = self.objective, self.ruler, summit.ascent.spread
+        free = recession.free(ruler.sizes) if recession else None
+        places = [(summit.beta, inner)]
+        if recession and free is not None and recession.exact is None:
+            places.insert(0, (recession.drawn_back(summit.beta, free), recession.drawn_back(inner, free)))
+        for beta, inner in places:
+            if recession and free is not None:
+                objective, inner = self._restricted(recession, free, beta), inner[free]
+                ruler = Ruler(self.ruler.sizes[free], objective.layout.slices, ruler.unitless)
+            point = objective.at(beta if free is None else beta[free], Need.OBSERVED)
+            if point.value >= summit.value - 1e-11 * abs(summit.value) - 1e-8 * spread:
+                break
+        else:
             return None
         if not isfinite(objective.at(inner, Need.VALUE).value):
             inner = point.beta
@@ -173,7 +137,6 @@ class Climber:
             found = replace(found, beta=beta, free=free, recession=recession)
         return found
 
-
-def _mean_mass(objective: Objective) -> float:
-    weights = objective.family.row_weights(objective.rows.pool.response)
-    return 1.0 if weights is None else float(np.mean(weights))
+    def _restricted(self, recession: Recession, free: Mask, held: Array) -> Objective:
+        rows = self.objective.rows.transformed(lambda block: recession.push(block).restricted(free, held))
+        return Objective(rows, self.objective.family)

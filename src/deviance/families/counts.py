@@ -12,7 +12,7 @@ from deviance.families.base import Family, TwoParameterFamily, stats
 from deviance.families.exponential import ExponentialForm, PowerVariance
 from deviance.families.links import POSITIVE, BaseLink
 from deviance.families.response import COUNTS, Observed, Response, is_whole
-from deviance.families.special import by_count, excess_step, factorial_excess, log_ratio
+from deviance.families.special import by_count, excess_step, factorial_excess, log_ratio, squarable_exp
 from deviance.families.stages import Eta, Pairs, Stages, through
 
 
@@ -77,7 +77,7 @@ class NegativeBinomial(Counts, TwoParameterFamily):
 
     def both_derivatives(self, response: Response, eta: PerRow, log_parameter: PerRow) -> Stages:
         log_mu = self.link.log_mean(eta)
-        return through(log_mu, _negative_binomial(response.y, log_mu.value, np.exp(log_parameter)))
+        return through(log_mu, _negative_binomial(response.y, log_mu.value, log_parameter))
 
     def reported_information(self, response: Response, eta: Eta) -> Pairs:
         """Expected for the mean, which makes it independent of theta, and observed for theta."""
@@ -98,9 +98,9 @@ class NegativeBinomial(Counts, TwoParameterFamily):
         return stats().nbinom(np.maximum(theta, 1e-300), np.where(mu > 0, theta / (theta + mu), 1.0))
 
 
-def _negative_binomial(y: PerRow, log_mu: PerRow, theta: PerRow) -> Stages:
+def _negative_binomial(y: PerRow, log_mu: PerRow, log_theta: PerRow) -> Stages:
     """By log mu and log theta, in a form that tends smoothly to the Poisson's as theta grows."""
-    mu = np.exp(log_mu)
+    mu, theta = np.exp(log_mu), squarable_exp(log_theta)
     residual, y_theta, mu_theta = y - mu, y + theta, mu + theta
     shift = log_ratio(y_theta, mu_theta, residual)
     yield y * (log_mu - 1) + y_theta * shift + excess_step(y, theta)
@@ -151,8 +151,7 @@ class NegativeBinomial1(NegativeBinomial):
             yield {(0, 0): w[0, 0] + 2 * w[0, 1] + w[1, 1], (0, 1): -w[0, 1] - w[1, 1], (1, 1): w[1, 1]}
 
         log_mu = self.link.log_mean(eta)
-        theta = np.exp(np.clip(log_mu.value - log_parameter, -300, 300))  # so that theta^2 stays finite
-        return through(log_mu, by_log_alpha(_negative_binomial(response.y, log_mu.value, theta)))
+        return through(log_mu, by_log_alpha(_negative_binomial(response.y, log_mu.value, log_mu.value - log_parameter)))
 
     def theta(self, eta: Eta) -> PerRow:
         return self.mean(eta) * np.exp(-self.log_parameter(eta))

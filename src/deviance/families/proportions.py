@@ -15,7 +15,7 @@ from deviance.families.base import Family, TwoParameterFamily, stats
 from deviance.families.exponential import ExponentialDispersion, ExponentialForm
 from deviance.families.links import UNIT, BaseLink
 from deviance.families.response import OPEN_PROPORTIONS, PROPORTIONS, Observed, Response, is_whole
-from deviance.families.special import excess_step, factorial_excess, log_choose, trigamma
+from deviance.families.special import excess_step, factorial_excess, log_choose, squarable_exp, trigamma
 from deviance.families.stages import Eta, Pairs, Stages, information_of, without_last
 
 
@@ -134,6 +134,7 @@ def _beta_stages(
 ) -> Stages:
     """first(a) + second(b) - both(a + b), for the shapes a = mu * precision and b = (1 - mu) * precision."""
     p, q = link.log_mean(eta), link.log_complement(eta)
+    log_precision = np.log(squarable_exp(log_precision))
     terms = first(np.exp(p.value + log_precision)), second(np.exp(q.value + log_precision)), both(np.exp(log_precision))
     f, g, h = map(next, terms)
     yield f + g - h

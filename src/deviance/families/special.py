@@ -90,6 +90,11 @@ def log_ratio(a: PerRow, b: PerRow, difference: PerRow = None) -> PerRow:
     return np.copysign(np.log1p(np.abs(difference) / np.minimum(a, b)), difference)
 
 
+def squarable_exp(x: PerRow) -> PerRow:
+    """For a shape parameter. Long before its square would overflow, the likelihood is at its limit."""
+    return np.exp(np.minimum(np.maximum(x, -300.0), 300.0))
+
+
 def log_one_minus_exp(x: PerRow) -> PerRow:
     return np.where(x > -0.7, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
 

@@ -76,7 +76,7 @@ def _series(y: PerRow, phi: PerRow, p: PerRow) -> Jet:
     exact to rounding, so no row needs more than about sixty terms.
     """
     shape, rate = (2 - p) / (p - 1), y ** (2 - p) / (phi * (2 - p))
-    rate = np.where(is_summable := rate < 1e15, rate, 1.0)
+    rate = np.where(is_summable := rate < 1e9, rate, 1.0)  # past that, the saddlepoint is as exact
     spread = np.sqrt(rate / (1 + shape))
     stride = np.maximum(np.floor(spread / 1.4), 1)
     reach = 8.5 * spread + 2 + 12 / (1 + shape)
@@ -97,9 +97,9 @@ def _series(y: PerRow, phi: PerRow, p: PerRow) -> Jet:
         second_moment += term * (j - centre) ** 2
     mean, square = first_moment / total, second_moment / total
     return Jet(
-        np.where(is_summable, top + np.log(stride * total / y), np.nan),
-        (1 + shape) * (rate - centre - mean),
-        (1 + shape) * ((1 + shape) * (square - mean * mean) - rate),
+        np.where(is_summable, top + np.log(stride * total / y), -np.log(2 * np.pi * phi * y**p) / 2),
+        np.where(is_summable, (1 + shape) * (rate - centre - mean), -0.5),
+        np.where(is_summable, (1 + shape) * ((1 + shape) * (square - mean * mean) - rate), 0.0),
     )
 
 

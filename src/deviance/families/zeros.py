@@ -147,15 +147,17 @@ class ZeroInflated(_Modified):
 
     def derivatives(self, response: Response, eta: Eta) -> Stages:
         stages, logit, last = self.count.derivatives(response, eta[:-1]), eta[-1], self.k
-        count = next(stages)
+        count = np.fmax(next(stages), -np.inf)  # a structural zero may have a mean that overflows
         against = np.where(response.y == 0, logit - count, -np.inf)  # the log odds that this row is structural
         yield np.where(against > 0, logit, count) + np.log1p(np.exp(-np.abs(against))) - softplus(logit)
-        score, pi = next(stages), LOGIT.inverse(logit)
-        structural, counted = LOGIT.inverse(against), LOGIT.inverse(-against)
+        pi, structural, counted = LOGIT.inverse(logit), LOGIT.inverse(against), LOGIT.inverse(-against)
+        is_void = counted == 0
+        cleared = (lambda values: np.where(is_void, 0.0, values)) if is_void.any() else (lambda values: values)
+        score = list(map(cleared, next(stages)))
         yield [*(counted * s for s in score), structural - pi]
         doubt = structural * counted
         yield {
-            **{(k, j): counted * w - doubt * score[k] * score[j] for (k, j), w in next(stages).items()},
+            **{(k, j): counted * cleared(w) - doubt * score[k] * score[j] for (k, j), w in next(stages).items()},
             **{(k, last): doubt * s for k, s in enumerate(score)},
             (last, last): pi * LOGIT.complement(logit) - doubt,
         }

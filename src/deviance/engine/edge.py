@@ -1,0 +1,80 @@
+"""An optimum on the edge of the valid region, such as a probability of exactly 1 under the log link."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from math import isfinite
+
+import numpy as np
+
+from deviance.arrays import Array
+from deviance.design.information import Factorization
+from deviance.engine.objective import Barrier, Need, Objective
+from deviance.engine.rows import Block
+from deviance.engine.solver import Ascent, Iterate, Outcome, Ruler, Stopping, maximize
+
+_STRENGTHS = 10.0 ** -np.arange(1, 14, 1.5)
+_WEAK = 1e-6  # a barrier no stronger than this moves no estimate noticeably
+
+
+@dataclass(frozen=True)
+class Edge:
+    objective: Objective
+    ruler: Ruler
+
+    def _distances(self, block: Block, beta: Array) -> Array:
+        eta, (low, high) = block.eta(self.objective.family, beta)[0], self.objective.bounds
+        return np.broadcast_to(np.minimum(eta - low, high - eta), block.n)
+
+    def _nearest(self, beta: Array) -> float:
+        return float(min(self.objective.rows.each(lambda block: self._distances(block, beta).min())))
+
+    def _reach(self, inner: Array) -> float:
+        return float(np.median(self._distances(self.objective.rows.pool, inner)))
+
+    def is_touched(self, beta: Array, inner: Array) -> bool:
+        return self.objective.is_bounded and self._nearest(beta) < 1e-7 * self._reach(inner)
+
+    def approach(self, inner: Array, spread: float) -> tuple[Ascent, int]:
+        """Follow the maxima under an ever weaker barrier, from well inside. Also counts the rows on the edge."""
+        objective, reach = self.objective, self._reach(inner)
+        betas, path = [inner], list[Iterate]()
+        for strength in _STRENGTHS:
+            found = self._under_barrier(betas[-1], strength, reach, spread)
+            path += found.path
+            if found.outcome is not Outcome.CONVERGED and strength < _WEAK / 30:
+                break  # distances are down to the rounding of the predictors
+            ascent = replace(found, path=path)
+            betas.append(ascent.point.beta)
+            if strength < _WEAK and self._nearest(betas[-1]) < 1e-11 * reach:
+                break
+        *_, earlier, beta = betas
+
+        def closing_in(block: Block) -> float:
+            now = self._distances(block, beta)
+            return block.total(1.0 * (now < np.minimum(self._distances(block, earlier) / 2, 1e-2 * reach)))
+
+        on_edge = int(objective.rows.total(closing_in))
+        point = objective.at(beta, Need.REPORTED if on_edge else Need.OBSERVED)
+        if point.information is None or not isfinite(point.value):
+            return replace(ascent, outcome=Outcome.STUCK), 0
+        if not on_edge:
+            found = maximize(objective, point, self.ruler, Stopping.for_rows(objective.rows.n), spread=spread)
+            return replace(found, path=path + found.path), 0
+        if not (factorization := Factorization(point.information)).is_definite:
+            factorization = ascent.factorization  # a row on the edge can have a negative observed information
+        ascent = replace(ascent, point=point, factorization=factorization)
+        if ascent.outcome is Outcome.CONVERGED and self.ruler.measure(ascent.step, beta).plain < 1e-3:
+            return replace(ascent, step=0 * beta), on_edge
+        return replace(ascent, outcome=Outcome.DRIFTING), on_edge
+
+    def _under_barrier(self, beta: Array, strength: float, reach: float, spread: float) -> Ascent:
+        objective = self.objective
+        barrier = Barrier(objective.rows, objective.family, strength * spread / objective.typical_weight, reach)
+        point, stopping = barrier.at(beta, Need.OBSERVED), Stopping(1e-3 * strength, 0, is_rough=True)
+        for _ in range(10):  # just after the barrier weakens, steps overshoot the edge
+            ascent = maximize(barrier, point, self.ruler, stopping, spread=spread)
+            if ascent.outcome is not Outcome.BLOCKED or not ascent.point.value > point.value:
+                break
+            point = ascent.point
+        return ascent

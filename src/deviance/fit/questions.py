@@ -2,42 +2,277 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from deviance.errors import require_choice
+from deviance.errors import FormulaError
 from deviance.fit.base import Estimates
-from deviance.inference import wald
+from deviance.inference.confidence import confidence_limits
+from deviance.inference.parameters import default_names
+from deviance.present.noted import interval_table, noted, response_table
+
+if TYPE_CHECKING:
+    from deviance.inference.hypotheses import Test
+    from deviance.present.likelihood import Profile, Surface
+
+Names = str | Sequence[str] | None
+_ESTIMATES = ("estimate", "se", "statistic", "pvalue", "lower", "upper")
+
+
+def _listed(names: Names) -> list[str]:
+    found = [] if names is None else list(names) if isinstance(names, list | tuple | pd.Index) else [names]
+    if not all(isinstance(name, str) for name in found):
+        raise FormulaError(f"Give a name or a list of names, not {names!r}.")
+    return found  # type: ignore[return-value]
 
 
 class Questions(Estimates):
+    # Coefficients
+
     def table(self, level: float = 0.95, exponentiate: bool = False, method: str = "wald") -> pd.DataFrame:
         """The coefficients with `estimate`, `se`, `statistic`, `pvalue`, `lower` and `upper`.
 
-        `exponentiate` gives ratios, such as odds ratios; their `se` is by the delta method.
+        `method` is that of the limits, as in `confint`. `exponentiate` gives ratios, such as odds ratios;
+        their `se` is by the delta method.
         """
-        require_choice("method", method, ("wald",))
-        lower, upper = (self._series(limit, "") for limit in wald.limits(self._fitted, level))
-        table = pd.DataFrame(
-            {
-                "estimate": self.coef,
-                "se": self.se,
-                "statistic": self.statistic,
-                "pvalue": self.pvalues,
-                "lower": lower,
-                "upper": upper,
-            }
-        )
+        limits = confidence_limits(self._fitted, self._names.tolist(), level, method)
+        values = np.column_stack([self.coef, self.se, self.statistic, self.pvalues, limits])
         if exponentiate:
-            with np.errstate(over="ignore"):
-                table[["estimate", "lower", "upper"]] = np.exp(table[["estimate", "lower", "upper"]])
-            table["se"] *= table["estimate"]
-        return table
+            with np.errstate(all="ignore"):
+                values[:, [0, 4, 5]] = np.exp(values[:, [0, 4, 5]])
+                values[:, 1] *= values[:, 0]
+        return pd.DataFrame(values, self._names.view(), _ESTIMATES)
 
-    def residuals(self, kind: str = "deviance") -> Any:
-        """One for each row used. `kind` is "deviance", "pearson" or "response"."""
+    def confint(
+        self,
+        level: float = 0.95,
+        method: str | None = None,
+        *,
+        parameters: Names = None,
+        resamples: int = 2000,
+        seed: Any = 0,
+    ) -> pd.DataFrame:
+        """`lower` and `upper` limits for the coefficients and the family's estimated parameters.
+
+        Args:
+            method: "profile" (the default, unless the errors are robust), "wald" or "bootstrap".
+            parameters: Only these. An estimated dispersion can be named too, as "dispersion" or "sigma".
+            resamples: For the bootstrap, which draws rows, or clusters if there are any.
+        """
+        names = default_names(self._fitted) if parameters is None else _listed(parameters)
+        limits = confidence_limits(self._fitted, names, level, method, resamples, seed)
+        return pd.DataFrame(limits, pd.Index(names, dtype=object), ["lower", "upper"])
+
+    # Tests
+
+    def anova(self, type: int = 2, test: str | None = None) -> pd.DataFrame:
+        """A test of each term, with `df`, `statistic` and `pvalue`.
+
+        Args:
+            type: 1 adds the terms in order. 2 tests each after all that do not contain it.
+                3 tests each after all others, under sum-to-zero coding.
+            test: "lrt", "F", "score" or "wald". By default Wald's if the errors are robust, F if the
+                dispersion is estimated, and otherwise the likelihood ratio.
+        """
+        from deviance.inference import tests
+        from deviance.present.testing import term_table
+
+        test = tests.chosen_test(self._fitted, test)
+        return term_table(tests.term_tests(self._fitted, type, test), type, test)
+
+    def test(self, *hypotheses: str) -> Test:
+        """Wald's test that all the hypotheses hold, such as `"x1 = x2"` and `"2 * x1 + g[b] = 1"`.
+
+        The `statistic` is F where the dispersion is estimated, and otherwise chi-squared.
+        """
+        from deviance.inference.hypotheses import linear_test
+
+        return linear_test(self._fitted, hypotheses)
+
+    def goodness_of_fit(self) -> pd.DataFrame:
+        """Pearson's statistic and the deviance, with a `pvalue` only where they follow a chi-squared distribution."""
+        from deviance.inference.adequacy import goodness_of_fit
+
+        found = goodness_of_fit(self._fitted)
+        columns = {
+            "statistic": [found.pearson, found.deviance],
+            "df": found.df,
+            "pvalue": [found.pearson_pvalue, found.deviance_pvalue],
+        }
+        notes = [f"{found.reason} Use check()."] if found.reason else []
+        return noted(columns, pd.Index(["pearson", "deviance"]), None, notes)
+
+    # Rows
+
+    def residuals(self, kind: str = "deviance", *, seed: Any = 0) -> Any:
+        """One for each row used.
+
+        `kind` is "deviance", "pearson", "response", "working", "standardized", "studentized" or "quantile".
+        The last is randomized, by `seed`, where the response is discrete or censored.
+        """
         from deviance.inference.residuals import residuals
 
-        return self._by_row(residuals(self._fitted, kind), self._fitted.cases.index, kind)
+        return self._by_row(residuals(self._fitted, kind, seed), self._fitted.cases.index, kind)
+
+    @property
+    def leverage(self) -> pd.Series:
+        """The diagonal of the hat matrix; with frequencies, that of one occurrence of each row."""
+        from deviance.inference.influence import leverage
+
+        return self._by_row(leverage(self._fitted), self._fitted.cases.index, "leverage")
+
+    @property
+    def cooks_distance(self) -> pd.Series:
+        from deviance.inference.influence import cooks_distance
+
+        return self._by_row(cooks_distance(self._fitted), self._fitted.cases.index, "cooks_distance")
+
+    def vif(self) -> pd.DataFrame:
+        """Each term's `gvif` and `df`. `se_factor`, gvif^(1 / (2 df)), is the inflation of a standard error."""
+        from deviance.inference.influence import gvif
+
+        table = pd.DataFrame(gvif(self._fitted), columns=["term", "gvif", "df"]).set_index("term")
+        return table.assign(se_factor=table["gvif"] ** (0.5 / table["df"]))
+
+    def intervals(
+        self,
+        data: Any = None,
+        kind: str = "confidence",
+        level: float = 0.95,
+        scale: str = "response",
+        *,
+        weights: Any = None,
+    ) -> pd.DataFrame:
+        """`estimate`, `se`, `lower` and `upper` for each row of `data`, and for each category if there are any.
+
+        `kind="confidence"` is for the mean, and "prediction" for a new response. The latter depends on the
+        new rows' `weights`, or trials: a number, an array or a column's name, and by default 1.
+        """
+        from deviance.inference.intervals import intervals, with_weights
+
+        target = self._target(data)
+        if weights is not None and (data is None or kind != "prediction"):
+            raise FormulaError('weights= is for the new rows of kind="prediction".')
+        if kind == "prediction" and data is not None:
+            target = with_weights(self.family, self._fitted.specification, target, data, weights)
+        values = intervals(self._fitted, target, kind, level, scale, checked=data is not None)
+        return interval_table(self._model, values, target.index)
+
+    def simulate(self, n: int = 1, seed: Any = None) -> pd.DataFrame:
+        """`n` columns of new responses for the fitted rows, drawn at the estimates.
+
+        They are on the scale of `fitted`, so proportions where there are trials. Times are not censored.
+        """
+        from deviance.inference.simulation import simulate
+
+        return response_table(self.family, simulate(self._fitted, n, seed), self._fitted.cases.index)
+
+    # Meaning
+
+    def means(
+        self,
+        variables: Names = None,
+        by: Names = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        scale: str = "response",
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Marginal means for each level of some variables, within each level of those in `by`.
+
+        Other factors' levels weigh equally, on the link scale, and numeric variables are held at their means.
+        `at` gives values instead, such as `{"age": [30, 50]}`. A rate is per unit of exposure.
+        """
+        from deviance.inference.grid import reference_grid
+        from deviance.inference.intervals import intervals
+
+        grid = reference_grid(self._fitted, _listed(variables) + _listed(by), at)
+        values = intervals(self._fitted, grid.target, level=level, scale=scale)
+        return interval_table(self._model, values, grid.index, grid.notes)
+
+    def contrasts(
+        self,
+        variables: Names,
+        adjust: str = "tukey",
+        *,
+        by: Names = None,
+        at: Mapping[str, Any] | None = None,
+        control: Any = None,
+        scale: str = "response",
+        measure: str | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Comparisons of marginal means: all pairs, or each level against a `control`.
+
+        Args:
+            adjust: "tukey", "holm" or "none", applied within each level of `by`.
+            measure: "difference", "ratio" (of rates or risks) or "odds_ratio". By default a ratio under the
+                log link, an odds ratio under the logit, and otherwise a difference.
+        """
+        from deviance.inference.effects import contrasts
+
+        options = {"adjust": adjust, "control": control, "scale": scale, "measure": measure, "level": level}
+        found = contrasts(self._fitted, _listed(variables), _listed(by), at, **options)
+        return noted(found.values, found.index, _ESTIMATES, found.notes)
+
+    def marginal_effects(self, variables: Names = None, level: float = 0.95) -> pd.DataFrame:
+        """The mean's average change over the fitted rows: per unit of a number, or from a factor's first level."""
+        from deviance.inference.effects import marginal_effects
+
+        found = marginal_effects(self._fitted, None if variables is None else _listed(variables), level)
+        return noted(found.values, found.index, _ESTIMATES, found.notes)
+
+    # The likelihood
+
+    @property
+    def null_loglik(self) -> float:
+        """Of the model with only the intercept and the offset."""
+        return self._null.loglik
+
+    @property
+    def saturated_loglik(self) -> float:
+        """Of the model with a mean for each row, under this fit's spread."""
+        from deviance.inference.likelihood import saturated_loglik
+
+        return saturated_loglik(self._fitted)
+
+    def loglik_at(self, values: Mapping[str, float], kind: str = "slice") -> float:
+        """The log-likelihood at values of your choice, such as `{"Intercept": 65, "sigma": 2}`.
+
+        The other parameters stay at their estimates; with `kind="profile"` they are maximized over.
+        """
+        from deviance.inference.likelihood import loglik_at
+
+        return loglik_at(self._fitted, values, kind)
+
+    def profile(
+        self, name: str, values: Any = None, *, kind: str = "profile", level: float = 0.95, points: int = 61
+    ) -> Profile:
+        """The likelihood along one coefficient, family parameter or "sigma".
+
+        A "profile" maximizes over the other parameters, and a "slice" holds them at their estimates.
+        """
+        from deviance.inference.likelihood import landscape
+        from deviance.present.likelihood import Profile
+
+        return Profile(landscape(self._fitted, _listed([name]), [values], kind, level, points))
+
+    def surface(
+        self,
+        x: str,
+        y: str,
+        x_values: Any = None,
+        y_values: Any = None,
+        *,
+        kind: str = "profile",
+        level: float = 0.95,
+        points: int = 41,
+    ) -> Surface:
+        """The likelihood over two parameters. The arguments are those of `profile`."""
+        from deviance.inference.likelihood import landscape
+        from deviance.present.likelihood import Surface
+
+        return Surface(landscape(self._fitted, _listed([x, y]), [x_values, y_values], kind, level, points))

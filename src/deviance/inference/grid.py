@@ -131,15 +131,9 @@ def shown(column: Column) -> list[Any]:
     return [column.levels[code] for code in column.codes] if isinstance(column, Factor) else column.tolist()
 
 
-class _Columns(Table):
-    def column(self, name: str) -> Column:
-        column: Column = self._source[name]
-        return column
-
-
 def evaluated(model: Model, columns: Mapping[str, Column], n: int, nodes: Sequence[Node]) -> Frame:
     """Expressions of the model, on `n` rows that are made up."""
-    frame = Frame(Scope(_Columns(columns, list(columns), n), model.functions, model.learned, fitting=False))
+    frame = Frame(Scope(Table(columns, list(columns), n), model.functions, model.learned, fitting=False))
     for node in nodes:
         frame.add(node)
     frame.keep_usable({}, "raise")
@@ -229,7 +223,7 @@ def _group_means(design: Design, size: int) -> Array:
 def _offsets(
     variables: Variables, focal: Mapping[str, Column], others: Mapping[str, Column], given: Mapping[str, Column]
 ) -> tuple[tuple[PerRow, ...], list[str]]:
-    """At the values given for their columns. Otherwise a rate is per unit of exposure, and another offset is its mean."""
+    """At the values given for their columns. Otherwise 0 for a rate, and the mean for another offset."""
     model, cases, n = variables.model, variables.fitted.cases, prod(map(len, focal.values()))
     offsets: list[PerRow] = []
     notes = []

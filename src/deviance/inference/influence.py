@@ -123,7 +123,7 @@ def gvif(fitted: Fitted) -> list[Inflation]:
 
 
 def _log_volume(fitted: Fitted, at: Array) -> float:
-    """The log determinant of some coefficients' covariance, from its root so that near-collinearity keeps its digits."""
+    """The log determinant of some coefficients' covariance, from its root, which keeps more digits."""
     covariance = fitted.estimate.covariance
     root, volume = covariance.root[at], 0.0
     if covariance.extra is not None and (is_level := (extra := covariance.extra[at]) > 0).any():

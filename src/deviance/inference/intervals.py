@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from deviance.arrays import Array, PerRow
+from deviance.data.table import as_table
 from deviance.design.information import Covariance
-from deviance.engine.rows import Block
-from deviance.errors import NotDefinedError, require_choice
+from deviance.engine.rows import Block, RowsInMemory
+from deviance.errors import DataError, NotDefinedError, require_choice, warn
+from deviance.families.base import Family
 from deviance.families.links import LOG, LOGIT
 from deviance.families.response import Response
 from deviance.families.stages import Eta
+from deviance.formula.evaluate import Scope
 from deviance.inference import wald
 from deviance.inference.delta import is_inverse_link, mean_slopes, predictor_covariances, variance_along
 from deviance.inference.fitted import Fitted
 from deviance.inference.prediction import Predictions
+from deviance.model.frame import Frame
 from deviance.model.new_rows import Target
-
-COLUMNS = ("estimate", "se", "lower", "upper")
+from deviance.model.specification import Specification
 
 
 def intervals(
@@ -32,7 +36,7 @@ def intervals(
     *,
     checked: bool = True,
 ) -> Array:
-    """The `COLUMNS` of each row: (rows, 4), or (rows, categories, 4) where `predict` has a column a category.
+    """Each row's estimate, standard error and two limits: (rows, 4), or (rows, categories, 4).
 
     A prediction interval takes each row's weight or trials from the target's response.
     The fitted rows need not be `checked` for whether the data determine them.
@@ -48,10 +52,20 @@ def intervals(
     return bands.predictions.evaluate(target, function, checked=checked, on_link_scale=scale == "link")
 
 
-def new_response(fitted: Fitted, n: int, weights: PerRow) -> Response:
-    """For rows that are yet to be seen. Their weights are the trials, or the exposure of a rate, if there are any."""
-    is_size = fitted.family.has_trials or fitted.family.is_rate
-    return Response(np.broadcast_to(np.nan, n), weights, weights if is_size else None)
+def with_weights(family: Family, specification: Specification, target: Target, data: Any, weights: Any) -> Target:
+    """New rows with their prior weights, which are the trials, or the exposure of a rate, where there are any."""
+    values = np.ones(len(target.index))
+    if weights is not None:
+        frame = Frame(Scope(as_table(data if isinstance(weights, str) else {"": values}), fitting=False))
+        values = frame.numbers(frame.add_argument(weights, "weights"), "weights")
+    elif specification.weights is not None or (family.has_trials and not family.classes):
+        warn(f"Each new row is taken to have {'one trial' if family.has_trials else 'weight 1'}. Give weights=.")
+    values = values if target.kept is None else values[target.kept]
+    if not ((values > 0) & (values < np.inf)).all() or (family.has_trials and (values % 1).any()):
+        raise DataError("The weights of new rows must be above 0, and whole if they are trials.")
+    size = values if family.has_trials or family.is_rate else None
+    block = replace(target.rows.sample(target.rows.n).whole, response=Response(values * np.nan, values, size))
+    return replace(target, rows=RowsInMemory(block))
 
 
 def _stacked(*columns: PerRow) -> Array:

@@ -1,4 +1,4 @@
-"""A table that says how it was made."""
+"""Results as pandas tables, which can say how they were made."""
 
 from __future__ import annotations
 
@@ -6,8 +6,12 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any, ClassVar
 
+import numpy as np
 import pandas as pd
 
+from deviance.arrays import Array
+from deviance.families.base import Family
+from deviance.model.model import Model
 from deviance.present.text import wrapped
 
 
@@ -23,7 +27,9 @@ class Noted(pd.DataFrame):  # type: ignore[misc]
         return Noted
 
     def __repr__(self) -> str:
-        return "\n".join([super().__repr__(), *(wrapped(note, "- ") for note in self.notes)])
+        # In a narrow window pandas would hide the middle columns, which here hold the answer.
+        with pd.option_context("display.max_columns", None, "display.width", 200, "display.max_colwidth", 100):
+            return "\n".join([super().__repr__(), *(wrapped(note, "- ") for note in self.notes)])
 
     def _repr_html_(self) -> str | None:
         table: str | None = super()._repr_html_()
@@ -35,3 +41,20 @@ def noted(values: Any, index: pd.Index, columns: Sequence[str] | None, notes: Se
     table = Noted(values, index, columns)
     table.notes = tuple(notes)
     return table
+
+
+def interval_table(model: Model, values: Array, index: pd.Index, notes: Sequence[str] = ()) -> Noted:
+    """From (rows, 4), or from (rows, categories, 4), whose categories become the index's last level."""
+    if values.ndim == 3:
+        levels = (model.family.levels or ())[-values.shape[1] :]
+        outer = [index.get_level_values(j).repeat(len(levels)) for j in range(index.nlevels)]
+        index = pd.MultiIndex.from_arrays([*outer, np.tile(levels, len(index))], names=[*index.names, model.response])
+    return noted(values.reshape(-1, 4), index.view(), ["estimate", "se", "lower", "upper"], notes)
+
+
+def response_table(family: Family, draws: Array, index: pd.Index) -> pd.DataFrame:
+    """From (rows, draws), in which a category is its code."""
+    if not family.levels:
+        return pd.DataFrame(draws, index.view(), copy=False)
+    columns = (pd.Categorical.from_codes(codes.astype(int), family.levels) for codes in draws.T)
+    return pd.DataFrame(dict(enumerate(columns)), index.view())

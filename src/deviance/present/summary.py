@@ -8,15 +8,22 @@ from html import escape
 
 import numpy as np
 
+from deviance.diagnostics.dispersion import overdispersion_notice
 from deviance.errors import counted, listed
+from deviance.families.base import Family
 from deviance.families.response import COUNTS
 from deviance.inference import goodness, wald
 from deviance.inference.findings import Findings
 from deviance.inference.fitted import Fitted
-from deviance.model.specification import PART_ARGUMENTS
+from deviance.inference.tests import Highlights
+from deviance.model.model import Model
+from deviance.model.preparation import Cases
+from deviance.model.specification import PART_ARGUMENTS, Specification
+from deviance.present.testing import p_equals, phrase
 from deviance.present.text import aligned, number, pvalue, wrapped
 
 MOST_COEFFICIENTS = 100
+FEW_CLUSTERS = 30
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,21 +71,21 @@ class Summary:
 
 
 def summarize(fitted: Fitted, null: goodness.NullModel, findings: Findings) -> Summary:
-    family = fitted.family
-    title = f"{family.title[0].upper()}{family.title[1:]} model, {family.link.name} link"
-    if fitted.specification.method == "firth":
-        title += ", with Firth's penalty"
+    highlights = Highlights(fitted, null)
     return Summary(
-        title,
-        list(_setup(fitted)),
+        title(fitted.family) + ", with Firth's penalty" * (fitted.specification.method == "firth"),
+        list(setup_facts(fitted.specification, fitted.cases)),
         _coefficients(fitted),
-        list(_measures(fitted, null)),
-        list(_notes(fitted, findings)),
+        list(_measures(fitted, null, highlights)),
+        list(_notes(fitted, findings, highlights)),
     )
 
 
-def _setup(fitted: Fitted) -> Iterator[tuple[str, str]]:
-    specification, cases = fitted.specification, fitted.cases
+def title(family: Family) -> str:
+    return f"{family.title[0].upper()}{family.title[1:]} model, {family.link.name} link"
+
+
+def setup_facts(specification: Specification, cases: Cases) -> Iterator[tuple[str, str]]:
     formula = specification.formula if isinstance(specification.formula, str) else str(specification.formula)
     yield "Formula", " ".join(formula.split()) if len(formula) < 1000 else formula[:300] + " ..."
     for argument in (*PART_ARGUMENTS, "offset", "exposure", "weights", "frequencies"):
@@ -115,7 +122,7 @@ def _coefficients(fitted: Fitted) -> list[list[str]]:
     return rows
 
 
-def _measures(fitted: Fitted, null: goodness.NullModel) -> Iterator[tuple[str, str]]:
+def _measures(fitted: Fitted, null: goodness.NullModel, highlights: Highlights) -> Iterator[tuple[str, str]]:
     family = fitted.family
     for name, (value, se) in fitted.family_parameters().items():
         status = (
@@ -135,30 +142,58 @@ def _measures(fitted: Fitted, null: goodness.NullModel) -> Iterator[tuple[str, s
             "Null deviance",
             f"{number(null.deviance, 5)} on {null.df_residual:,}; the model explains {explained + 1e-12:.1%} of it",
         )
+    if np.isfinite((whole := highlights.whole_model()).pvalue):
+        yield "Against the null", phrase(whole, highlights.test)
     if family.has_likelihood:
         k, n, loglik = fitted.n_params, fitted.cases.nobs, fitted.loglik
         yield "Log-likelihood", f"{loglik:.2f} with {counted(k, 'parameter')}"
         criteria = goodness.aic(loglik, k), goodness.aicc(loglik, k, n), goodness.bic(loglik, k, n)
         yield "AIC, AICc, BIC", ", ".join(f"{value:.2f}" for value in criteria)
-    scale = (
-        "the dispersion estimated" if family.dispersion is None else f"the dispersion fixed at {family.dispersion:.4g}"
-    )
-    is_plain = len(fitted.model.codings) == 1
-    yield "Standard errors", f"model-based{f', with {scale}' if is_plain else ''}; Wald intervals and tests"
+    yield "Standard errors", f"{_kind_of_errors(fitted)}; Wald intervals and tests"
 
 
-def _notes(fitted: Fitted, findings: Findings) -> Iterator[str]:
+def _kind_of_errors(fitted: Fitted) -> str:
+    specification, phi = fitted.specification, fitted.family.dispersion
+    if specification.cluster is not None:
+        by = f" by {specification.cluster}" if isinstance(specification.cluster, str) else ""
+        return f"clustered{by} ({fitted.cases.n_clusters:,} clusters{', HC1' * (specification.cov == 'HC1')})"
+    if specification.is_robust:
+        return f"robust ({specification.cov})"
+    if len(fitted.model.codings) > 1:
+        return "model-based"
+    return f"model-based, with the dispersion {'estimated' if phi is None else f'fixed at {phi:.4g}'}"
+
+
+def _notes(fitted: Fitted, findings: Findings, highlights: Highlights) -> Iterator[str]:
     model, family = fitted.model, fitted.family
     if findings.separation:
         yield findings.separation
     yield from findings.boundaries
+    if notice := overdispersion_notice(fitted):
+        yield notice
+    if collapsed := highlights.collapsed():
+        tests = listed(f"{name} ({p_equals(p)})" for name, p in collapsed.items())
+        yield (
+            f"The likelihood-ratio test is far stronger than Wald's above for {tests}. So large an effect inflates its "
+            "own standard error (the Hauck-Donner effect). Use anova() and confint()."
+        )
+    if 0 < fitted.cases.n_clusters < FEW_CLUSTERS:
+        yield f"With only {fitted.cases.n_clusters} clusters, clustered errors tend to be too small."
     if findings.aliased:
         yield f"Not estimated, being combinations of earlier columns (aliased): {listed(findings.aliased)}."
     if family.dispersion is None and not fitted.df_residual:
         yield "There are as many coefficients as rows, so the dispersion and standard errors cannot be estimated."
-    yield from model.cautions
     if fitted.specification.has_default_family and (hint := _family_hint(fitted)):
         yield hint
+    yield from model_notes(model, fitted.cases)
+
+
+def model_notes(model: Model, cases: Cases) -> Iterator[str]:
+    """How to read the coefficients, however they were estimated."""
+    family = model.family
+    yield from model.cautions
+    if times := cases.table.times:
+        yield f"Dates and times ({listed(times)}) are counted in days, dates from 1970-01-01: a slope is per day."
     yield from family.notes(model.response)
     terms = [term for coding in model.codings if coding for term in coding.terms]
     baselines = {

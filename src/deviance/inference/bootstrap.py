@@ -1,0 +1,60 @@
+"""Percentile intervals from refits to rows, or whole clusters, drawn with replacement."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from deviance.arrays import Array
+from deviance.engine.estimate import estimate
+from deviance.engine.rows import Block, RowsInMemory
+from deviance.errors import ConvergenceError, listed, warn
+from deviance.inference import wald
+from deviance.inference.fitted import Fitted
+from deviance.inference.progress import tracked
+from deviance.inference.simulation import require_count
+
+
+def limits(fitted: Fitted, positions: Sequence[int], level: float, resamples: int, seed: Any) -> Array:
+    """(positions, 2) on the scale of beta. An infinite estimate in a resample counts as what it is."""
+    wald.cutoff(level, np.inf)
+    require_count("resamples", resamples, least=int(np.ceil(2 / (1 - level) - 1e-9)))
+    source = fitted.solution.source
+    whole, generators = source.sample(source.n).whole, np.random.default_rng(seed).spawn(resamples)
+    found = tracked(lambda generator: _refit(fitted, whole, generator), generators, "Bootstrap", source.n)
+    draws = np.sort(np.array(found)[:, list(positions)], axis=0)  # NaN goes last
+    counts = (~np.isnan(draws)).sum(axis=0)
+    if scarce := [
+        j for j, n in zip(positions, counts, strict=True) if n < 0.98 * resamples and not fitted.estimate.aliased[j]
+    ]:
+        warn(
+            f"Up to {1 - counts[np.isin(positions, scarce)].min() / resamples:.0%} of resamples gave no estimate of "
+            f"{listed(fitted.model.names[j] for j in scarce)}, as happens with a rare level. Those are left out, so "
+            "the intervals may be too narrow. Prefer profile intervals."
+        )
+    rank = np.maximum(np.floor((counts + 1) * (1 - level) / 2 + 1e-9).astype(int), 1)
+    return np.take_along_axis(draws, np.array([rank - 1, counts - rank]), axis=0).T
+
+
+def _refit(fitted: Fitted, whole: Block, generator: np.random.Generator) -> Array:
+    """The estimates for one resample, with NaN for those that it does not determine."""
+    parent, groups = fitted.estimate, fitted.cases.n_clusters
+    frequencies = np.ones(whole.n) if whole.frequencies is None else whole.frequencies
+    if whole.clusters is None:
+        counts = 1.0 * generator.multinomial(fitted.cases.nobs, frequencies / fitted.cases.nobs)
+    else:
+        counts = frequencies * generator.multinomial(groups, np.full(groups, 1 / groups))[whole.clusters]
+    drawn, used = np.flatnonzero(counts), ~parent.aliased
+    block = replace(whole.rows(drawn), frequencies=counts[drawn]).restricted(used)
+    values, start = np.full(len(used), np.nan), parent.beta[used] if parent.limit is None else None
+    try:
+        found = estimate(RowsInMemory(block), fitted.family, firth=fitted.specification.method == "firth", start=start)
+    except ConvergenceError:
+        return values
+    # Without its baseline level, say, a factor's other coefficients would mean something else.
+    moves = np.abs(found.null_space)
+    values[used] = np.where((moves > 1e-9 * moves.max(axis=0, initial=0)).any(axis=1), np.nan, found.coefficients)
+    return values

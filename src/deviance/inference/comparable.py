@@ -1,0 +1,116 @@
+"""Whether the likelihoods of several fits are of the same data, and so can be compared."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from deviance.arrays import Array, per_row
+from deviance.data.columns import parse_numbers
+from deviance.engine.rows import Block
+from deviance.errors import ComparisonError, listed
+from deviance.families.base import Family
+from deviance.inference.fitted import Fitted
+from deviance.model.model import Model
+from deviance.model.preparation import Cases
+
+
+class Analysis(NamedTuple):
+    model: Model
+    cases: Cases
+
+    @property
+    def family(self) -> Family:
+        return self.model.family
+
+
+def require_comparable(fits: Mapping[str, Fitted]) -> None:
+    require_same_data({name: Analysis(fitted.model, fitted.cases) for name, fitted in fits.items()})
+    if 0 < len(firth := [name for name, fitted in fits.items() if fitted.specification.method == "firth"]) < len(fits):
+        raise ComparisonError(f"Firth's penalty is in only {listed(map(repr, firth))}. Fit all with the same method=.")
+
+
+def require_same_data(analyses: Mapping[str, Analysis]) -> None:
+    (name, first), *others = analyses.items()
+    observed = _observed(first)
+    for other_name, other in others:
+        pair = f"{name!r} and {other_name!r}"
+        _require_same_rows(first, other, pair)
+        _require_same_response(first, other, observed, _observed(other), pair)
+
+
+def _observed(analysis: Analysis) -> Array:
+    """For each row what was measured or counted, and whether it is censored; then how often it counts."""
+
+    def columns(block: Block) -> Array:
+        response, frequencies = block.response, 1.0 if block.frequencies is None else block.frequencies
+        event = 1.0 if response.event is None else response.event
+        values = response.y * response.trials, event, frequencies * analysis.family.repeats(response)
+        return np.column_stack([per_row(column, block.n) for column in values])
+
+    analysis.cases.seal.verify()
+    return analysis.cases.rows.collect(columns)
+
+
+def _require_same_rows(a: Analysis, b: Analysis, pair: str) -> None:
+    one, other = a.cases, b.cases
+    is_one_table = one.table.n_rows == other.table.n_rows
+    if (one.rows.n, one.nobs) == (other.rows.n, other.nobs) and (
+        not is_one_table or np.array_equal(one.kept, other.kept)  # type: ignore[arg-type]
+    ):
+        return
+    gaps = list(one.dropped.missing_by_variable | other.dropped.missing_by_variable)
+    remedy = "Fit both to the same table, with the same frequencies."
+    if gaps:
+        remedy = (
+            f"Rows were dropped where {listed(gaps, last='or')} is missing. Drop them from the table before fitting."
+        )
+    raise ComparisonError(f"{pair} were fitted to different rows ({one.nobs:,} and {other.nobs:,} of them). {remedy}")
+
+
+def _require_same_response(a: Analysis, b: Analysis, ours: Array, theirs: Array, pair: str) -> None:
+    if a.family.classes and b.family.classes:  # which code a category has does not matter
+        cells = np.unique(ours[:, 0] * len(b.family.classes) + theirs[:, 0])
+        is_same = len(cells) == len(np.unique(ours[:, 0])) == len(np.unique(theirs[:, 0]))
+    else:
+        is_same = _is_close(_numbers(a, ours[:, 0]), _numbers(b, theirs[:, 0])) and _is_close(ours[:, 1], theirs[:, 1])
+    if not is_same and a.model.response != b.model.response:
+        raise ComparisonError(
+            f"{pair} model different responses, {a.model.response} and {b.model.response}, so their likelihoods are "
+            'on different scales. Give both the same response. In place of log(y), try family="gamma", link="log".'
+        )
+    if not is_same:
+        raise ComparisonError(
+            f"{pair} were fitted to different values of {a.model.response}, or to rows in another order. "
+            "Fit both to the same table."
+        )
+    if (
+        a.family.has_likelihood
+        and b.family.has_likelihood
+        and not np.array_equal(_has_mass(a, ours), _has_mass(b, theirs))
+    ):
+        raise ComparisonError(
+            f"Of {pair} ({a.family.title} and {b.family.title}), one gives a probability where the other gives a "
+            "density, which has units. Compare families of one kind, or judge each by its check()."
+        )
+    if not _is_close(ours[:, 2], theirs[:, 2]):
+        raise ComparisonError(
+            f"The rows count differently in the likelihoods of {pair}. Give both the same weights and frequencies. "
+            "If weights say how often a row occurred, pass them as frequencies=."
+        )
+
+
+def _numbers(analysis: Analysis, y: Array) -> Array:
+    """Categories that are numbers can be compared with a count."""
+    return parse_numbers(levels)[y.astype(int)] if (levels := analysis.family.levels) else y
+
+
+def _is_close(a: Array, b: Array) -> bool:
+    return bool(np.allclose(a, b, rtol=1e-9, atol=0))
+
+
+def _has_mass(analysis: Analysis, observed: Array) -> Array:
+    """Where the likelihood is a probability: everywhere, or at the exact zeros of a family such as Tweedie's."""
+    return np.asarray(analysis.family.discrete | (observed[:, 0] == analysis.family.means[0]))

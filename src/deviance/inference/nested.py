@@ -1,0 +1,160 @@
+"""Tests between nested fits."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy import linalg, special
+
+from deviance.arrays import Array, per_row
+from deviance.design.matrix import Design
+from deviance.engine.rows import Block
+from deviance.errors import ComparisonError
+from deviance.inference.comparable import require_comparable
+from deviance.inference.fitted import Fitted
+from deviance.inference.hypotheses import Test
+from deviance.inference.recoding import recoded
+from deviance.inference.tests import TITLES, Tester, chosen_test, scaled_test
+
+_SAMPLE = 100_000  # rows on which one design is checked to lie within another
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """The fits' names from the smallest, and the test of each but the first against the one before it."""
+
+    names: list[str]
+    tests: list[Test]
+    notes: list[str]
+
+
+def nested_tests(fits: Mapping[str, Fitted], asked: str | None) -> Ladder:
+    if len(fits) < 2:
+        raise ComparisonError("dv.anova compares two fits or more. For the terms of one, use fit.anova().")
+    require_comparable(fits)
+    names = sorted(fits, key=lambda name: fits[name].n_params)
+    largest, tests, notes = fits[names[-1]], [], []
+    test = chosen_test(largest, asked)
+    for small, large in pairwise(names):
+        step = _Step(fits[small], fits[large], f"{small!r} is not nested in {large!r}")
+        if step.has_one_family:
+            # A change of deviance is in units of the dispersion, which only a fit of the same family can give.
+            scale = largest if _has_one_family(step.large, largest) else step.large
+            own = test if asked or scale is largest else chosen_test(scale, None)
+            tests.append(step.within_family(own, scale))
+            notes.append(f"{TITLES[own][0].upper()}{TITLES[own][1:]} test.")
+            continue
+        if asked not in (None, "lrt") or test == "wald" or not step.large.family.has_likelihood:
+            raise ComparisonError(
+                f"{small!r} and {large!r} differ in their family's parameters, which only the likelihood can test. "
+                'Use test="lrt", or give both the same family with the same fixed parameters.'
+            )
+        tests.append(step.between_families())
+        notes.append("Likelihood-ratio test.")
+        if step.boundaries:
+            notes.append(f"{small} lies on the boundary of {large}, so the p-value is from a mixture of chi-squareds.")
+    return Ladder(names, tests, list(dict.fromkeys(notes)))
+
+
+def _has_one_family(a: Fitted, b: Fitted) -> bool:
+    def identity(fitted: Fitted) -> tuple[object, ...]:
+        family = fitted.family
+        return family.title, family.dispersion, family.fixed_parameters, fitted.given, len(family.predictors)
+
+    return identity(a) == identity(b)
+
+
+class _Step:
+    """A fit and the next larger one, in whose coefficients it is `shift` plus the `matrices` times its own."""
+
+    def __init__(self, small: Fitted, large: Fitted, complaint: str) -> None:
+        self.small, self.large, self._complaint = small, large, complaint
+        self.has_one_family = _has_one_family(small, large)
+        if (boundaries := large.family.nests(small.family)) is None:
+            raise self._refusal(f"its {small.family.title} family is no special case of the {large.family.title}")
+        if small.family.link.name != large.family.link.name:
+            raise self._refusal(f"their links differ, {small.family.link.name} and {large.family.link.name}")
+        self.boundaries = boundaries
+        ours, theirs = (fit.solution.source.sample(_SAMPLE).whole for fit in (small, large))
+        if self.has_one_family and not np.allclose(ours.response.weight, theirs.response.weight, rtol=1e-9, atol=0):
+            raise self._refusal("their weights differ")
+        places = {predictor.name: k for k, predictor in enumerate(large.model.predictors)}
+        self.matrices: dict[int, Array] = {}
+        self.shift = np.zeros(len(large.model.names))
+        for j, predictor in enumerate(small.model.predictors):
+            if (k := places.get(predictor.name) if j else 0) is None:
+                raise self._refusal(f"the other has no part for {predictor.name}")
+            self._embed(ours, j, theirs, k)
+
+    def _refusal(self, reason: str) -> ComparisonError:
+        return ComparisonError(f"{self._complaint}: {reason}. For models that are not nested, use dv.compare.")
+
+    def _embed(self, ours: Block, j: int, theirs: Block, k: int) -> None:
+        inner, outer, at = ours.designs[j], theirs.designs[k], self.large.model.slices[k]
+        offsets = [per_row(0.0 if o is None else o, ours.n) for o in (ours.offsets[j], theirs.offsets[k])]
+        gap = np.where(np.isclose(*offsets, rtol=1e-12, atol=0), 0.0, offsets[0] - offsets[1])  # type: ignore[misc]
+        names, place = self.small.model.names[self.small.model.slices[j]], self.large.model.names[at]
+        if not gap.any() and set(names) <= set(place):  # mostly the same columns, which spares a regression
+            positions = {name: i for i, name in enumerate(place)}
+            chosen, blend = np.array([positions[name] for name in names], dtype=int), np.zeros(outer.width)
+            blend[chosen] = np.cos(np.arange(inner.width)) / np.maximum(inner.largest(), 1e-300)
+            if np.allclose(inner.times(blend[chosen]), outer.times(blend), rtol=0, atol=1e-9):
+                self.matrices[k] = chosen
+                return
+        has_constant = bool(self.large.model.predictors[k].constant_in)
+        found = _regressed(np.column_stack([inner.array(), gap]), outer, has_constant)
+        if found is None:
+            raise self._refusal("it has a term or an offset that the other's terms cannot reproduce")
+        self.matrices[k], self.shift[at] = found[:, :-1], found[:, -1]
+
+    @property
+    def df(self) -> int:
+        return self.large.n_params - self.small.n_params
+
+    def between_families(self) -> Test:
+        """A parameter on its boundary is estimated there half the time, and then adds nothing (Self and Liang 1987)."""
+        test = Test.of(2 * (self.large.loglik - self.small.loglik), self.df)
+        if not self.boundaries or not self.df:
+            return test
+        if test.statistic < 1e-7:
+            return test._replace(pvalue=1.0)
+        stuck = np.arange(self.boundaries + 1)
+        tails = np.where(stuck < self.df, special.chdtrc(np.maximum(self.df - stuck, 1), test.statistic), 0.0)
+        return test._replace(pvalue=float(special.binom(self.boundaries, stuck) @ tails / 2**self.boundaries))
+
+    def within_family(self, test: str, largest: Fitted) -> Test:
+        small, large = self.small, self.large
+        if test in ("lrt", "F") and large.specification.method != "firth":
+            has_spread = any(predictor.spread for predictor in large.model.predictors)
+            change = 2 * (large.loglik - small.loglik) if has_spread else small.deviance - large.deviance
+            return scaled_test(change, self.df, test, largest)
+        # The other tests need the smaller model as the larger one less some columns.
+        dropped, changes = np.ones(len(self.shift), dtype=bool), []
+        for k, at in enumerate(large.model.slices):
+            matrix = self.matrices[k]
+            if matrix.ndim == 1:
+                dropped[at][matrix] = False
+                changes.append(None)
+            else:
+                own = matrix[:, ~small.estimate.aliased[small.model.slices[k]]]
+                dropped[at][: own.shape[1]] = False
+                rest = linalg.qr(own.T, mode="r", pivoting=True)[1][own.shape[1] :]
+                changes.append(np.hstack([own, np.eye(len(own))[:, rest]]))
+        if any(change is not None for change in changes):
+            large = recoded(large, large.model, changes, self.shift)
+        return Tester(large, test, largest).between([(dropped, np.zeros_like(dropped))])[0]
+
+
+def _regressed(columns: Array, design: Design, has_constant: bool) -> Array | None:
+    """M with design @ M = columns, up to a constant if other parameters supply one. None if there is no such M."""
+    values = design.array()
+    if has_constant:
+        values, columns = values - values.mean(axis=0), columns - columns.mean(axis=0)
+    sizes = np.maximum(np.linalg.norm(values, axis=0), 1e-300)
+    found = np.linalg.lstsq(values / sizes, columns, rcond=1e-13)[0] / sizes[:, None]
+    misses = np.linalg.norm(values @ found - columns, axis=0)
+    allowed = 1e-7 * np.linalg.norm(columns - columns.mean(axis=0), axis=0) + 1e-12 * (sizes @ np.abs(found))
+    return found if (misses <= allowed).all() else None

@@ -1,0 +1,72 @@
+"""A fit's parameters by the names and on the scales on which users read them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from deviance.arrays import PerRow
+from deviance.errors import FormulaError, suggestion
+from deviance.families.links import IDENTITY, BaseLink
+from deviance.inference.fitted import Fitted, fit_prepared, with_constants
+
+# Names for the dispersion, and the power of it that each stands for.
+_DISPERSIONS = {"sigma": 0.5, "dispersion": 1.0, "phi": 1.0}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """Position `at` of a fit's beta holds link(value ** (1 / power))."""
+
+    name: str
+    at: int
+    link: BaseLink = IDENTITY
+    power: float = 1.0
+
+    def value(self, beta: PerRow) -> PerRow:
+        with np.errstate(all="ignore"):
+            return self.link.inverse(beta) ** self.power
+
+    def beta(self, value: PerRow) -> PerRow:
+        low, high = self.link.means
+        if not np.all((low < value) & (value < high)):
+            raise FormulaError(f"{self.name} must lie between {low:g} and {high:g}, not at {value}.")
+        return self.link(value ** (1 / self.power))
+
+
+def parameters(fitted: Fitted) -> dict[str, Parameter]:
+    """Those among the fit's own beta."""
+    model = fitted.model
+    found = {model.names[j]: Parameter(model.names[j], int(j)) for j in np.flatnonzero(model.is_coefficient)}
+    for at, predictor in model.family_parameters():
+        for name in _DISPERSIONS if predictor.name in _DISPERSIONS else [predictor.name]:
+            found.setdefault(name, Parameter(name, at, predictor.link, _DISPERSIONS.get(name, 1.0)))
+    return found
+
+
+def default_names(fitted: Fitted) -> list[str]:
+    """The coefficients, and the family's parameters that were estimated."""
+    model = fitted.model
+    own = [predictor.name for _, predictor in model.family_parameters()]
+    return [*(model.names[j] for j in np.flatnonzero(model.is_coefficient)), *own, *fitted.given]
+
+
+def has_dispersion_parameter(fitted: Fitted) -> bool:
+    return fitted.family.dispersion is None and fitted.family.has_likelihood
+
+
+def require_known(fitted: Fitted, names: Sequence[str]) -> None:
+    known = [*parameters(fitted), *fitted.given, *(_DISPERSIONS if has_dispersion_parameter(fitted) else ())]
+    for name in set(names).difference(known):
+        raise FormulaError(f"The model estimates no parameter {name!r}. {suggestion(name, known, 'parameters')}")
+
+
+def with_dispersion(fitted: Fitted) -> Fitted:
+    """The same fit, with the dispersion and Tweedie's power among the parameters in its beta."""
+    if not has_dispersion_parameter(fitted):
+        return fitted
+    model, rows = with_constants(fitted.model, fitted.solution.source, fitted.family.with_modelled_spread())
+    specification = replace(fitted.specification, cov="model", cluster=None)
+    return fit_prepared(specification, model, replace(fitted.cases, rows=rows))

@@ -1,0 +1,145 @@
+"""Profile likelihood intervals: where the likelihood, maximized over the other parameters, falls to a cut-off.
+
+The signed root of the likelihood ratio is nearly linear in the parameter, and each refit gives its slope too.
+So Newton's method finds a limit in two or three refits, with no grid and no interpolation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import inf, isfinite, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from deviance.arrays import Array, Mask
+from deviance.errors import ConvergenceError, listed, warn
+from deviance.inference import wald
+from deviance.inference.fitted import Fitted
+from deviance.inference.progress import tracked
+from deviance.inference.refit import Refitter
+
+# A change of a linear predictor on a log or logit scale, beyond which a likelihood that is level stays level.
+_FAR = 10.0
+
+
+def limits(fitted: Fitted, positions: Sequence[int], level: float) -> Array:
+    """(positions, 2) on the scale of beta. The cut-off is Student's where the dispersion is estimated."""
+    reach, estimate = wald.cutoff(level, fitted.df_tests), fitted.estimate
+    if (fitted.family.is_quadratic and estimate.limit is None) or not fitted.dispersion > 0:
+        se = np.sqrt(estimate.covariance.diagonal() * fitted.dispersion)
+        return np.asarray((estimate.coefficients[:, None] + reach * se[:, None] * [-1, 1])[list(positions)])
+    refitter = Refitter(fitted)
+    tasks = [(j, side) for j in positions for side in (-1, 1)]
+    ends = tracked(lambda task: Path(refitter, *task).limit(reach), tasks, "Profiling", fitted.cases.rows.n)
+    found = np.reshape(ends, (-1, 2))
+    if lost := [
+        j for j, pair in zip(positions, found, strict=True) if np.isnan(pair).any() and not estimate.aliased[j]
+    ]:
+        names = listed(fitted.model.names[j] for j in lost)
+        warn(f"The profile of {names} could not be followed to its limit, which is NaN. Try another method.")
+    return found
+
+
+class _Stop(NamedTuple):
+    """A point on a path: its position, the root of the likelihood ratio there, and that root's slope."""
+
+    x: float
+    root: float
+    slope: float = np.nan
+    beta: Array | None = None
+
+
+class Path:
+    """One side of the profile of parameter j. Positions are beta[j] times the `side`, so outwards is upwards.
+
+    The parameters that are `fixed` stay at their estimates, which makes it a slice.
+    """
+
+    def __init__(self, refitter: Refitter, j: int, side: int, fixed: Mask | None = None) -> None:
+        self.refitter, self.j, self.side, self.estimate = refitter, j, side, refitter.estimate
+        self.held = np.arange(len(self.estimate.beta)) == j
+        covariance, self.phi = self.estimate.covariance, refitter.fitted.dispersion
+        along = covariance.root @ covariance.root[j] + (0 if covariance.extra is None else covariance.extra * self.held)
+        self.se = sqrt(along[j] * self.phi)
+        # How all parameters move with this one, at the estimate.
+        self.tangent = side * (along / along[j] if along[j] > 0 and fixed is None else 1.0 * self.held)
+        self.held = self.held if fixed is None else self.held | fixed
+        model = refitter.fitted.model
+        is_unitless = next(p.link.unitless for p, at in zip(model.predictors, model.slices, strict=True) if j < at.stop)
+        self.far = _FAR / refitter.sizes[j] if is_unitless else inf
+
+    def limit(self, reach: float) -> float:
+        """Where the root of the likelihood ratio is `reach`."""
+        coefficient = self.side * self.estimate.coefficients[self.j]
+        if self.estimate.aliased[self.j]:
+            return np.nan
+        if not coefficient < inf:
+            return self.side * inf
+        if isfinite(coefficient):
+            inside, step = _Stop(coefficient, 0.0, beta=self.estimate.beta), reach * self.se
+            if self.estimate.rows_on_edge or not step > 0:  # a standard error says little there
+                step = max(
+                    step, 1e-3 * np.abs(self.estimate.beta * self.refitter.sizes).max() / self.refitter.sizes[self.j]
+                )
+        else:
+            step = 1 / self.refitter.sizes[self.j]
+            inside = self._foothold(reach, step)
+        x = self._crossing(inside, min(step, self.far), reach)
+        # The path follows one peak, and another may have risen above it.
+        for _ in range(3 if self.refitter.has_peaks else 0):
+            if not isfinite(x) or not (other := self._at(x, None)).root < reach - 1e-3:
+                break
+            x = self._crossing(other, min(step, self.far) / 4, reach)
+        return self.side * x
+
+    def _foothold(self, reach: float, step: float) -> _Stop:
+        """A finite point inside the interval of an infinite estimate."""
+        for doublings in range(60):
+            if (stop := self._at(step * (1 - 2**doublings), None)).root < reach:
+                return stop
+        return _Stop(np.nan, np.nan)
+
+    def _at(self, x: float, near: _Stop | None) -> _Stop:
+        """Its root is infinite where no maximum is found."""
+        values = np.where(self.held, self.estimate.beta, 0.0)
+        values[self.j] = self.side * x
+        try:
+            if near is None or near.beta is None:
+                refit = self.refitter.afresh(self.held | self.estimate.aliased, values)
+            else:
+                refit = self.refitter.holding(self.held, values, near.beta + (x - near.x) * self.tangent)
+        except ConvergenceError:
+            return _Stop(x, inf)
+        root = sqrt(max(refit.loss, 0) / self.phi)
+        slope = np.nan if refit.score is None or not root else -float(refit.score @ self.tangent) / (self.phi * root)
+        return _Stop(x, root, slope, refit.beta)
+
+    def _crossing(self, inside: _Stop, step: float, reach: float) -> float:
+        """Newton's or the secant method, kept between the nearest points on either side."""
+        origin, last, outside, x = inside.x, inside, _Stop(inf, inf), inside.x + step
+        is_bounded = np.isfinite(self.refitter.family.bounds).any()
+        for _ in range(100 if isfinite(x) else 0):
+            stop = self._at(x, last)
+            if stop.root == inf and not is_bounded:  # too long a step, not the edge of the valid region
+                x = (inside.x + x) / 2
+                continue
+            if stop.root >= reach:
+                outside = stop
+            elif outside.x == inf and stop.root < inside.root + 1e-7 and x - origin > min(self.far, 1e6 * step):
+                return inf
+            else:
+                inside = stop
+            guess = np.nan
+            if stop.root < inf:
+                slope = stop.slope if stop.slope > 0 else (stop.root - last.root) / (x - last.x)
+                guess, last = x + (reach - stop.root) / slope if slope > 0 else np.nan, stop
+                if abs(reach - stop.root) < (3e-4 if stop.slope > 0 else 1e-6) and slope > 0:
+                    return guess
+            if outside.x == inf:
+                x = guess if x < guess < origin + 3 * (x - origin) else origin + 3 * (x - origin)
+            elif outside.x - inside.x < max(1e-8 * step, 1e-14 * abs(x)):
+                return inside.x
+            else:
+                x = guess if inside.x < guess < outside.x else (inside.x + outside.x) / 2
+        return np.nan

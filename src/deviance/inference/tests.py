@@ -1,0 +1,169 @@
+"""Tests of a model's terms. Each compares two sub-models, named by the coefficients that they drop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from deviance.arrays import Mask
+from deviance.design.information import Factorization
+from deviance.engine.basis import Basis
+from deviance.engine.objective import Need, Objective
+from deviance.errors import ConvergenceError, NotDefinedError, require_choice
+from deviance.inference import wald
+from deviance.inference.confidence import warn_if_robust
+from deviance.inference.fitted import Fitted
+from deviance.inference.goodness import NullModel
+from deviance.inference.hypotheses import Test, wald_distance
+from deviance.inference.progress import tracked
+from deviance.inference.refit import Refit, Refitter
+from deviance.inference.terms import ModelTerm, columns_of, model_terms
+
+TITLES = {"lrt": "likelihood-ratio", "F": "F", "score": "score", "wald": "Wald"}
+
+
+def chosen_test(fitted: Fitted, test: str | None) -> str:
+    require_choice("test", test, (None, *TITLES))
+    if test is None:
+        return "wald" if fitted.specification.is_robust else "F" if fitted.family.dispersion is None else "lrt"
+    if test == "F" and (len(fitted.model.predictors) > 1 or fitted.family.levels):
+        raise NotDefinedError(f'This {fitted.family.title} model has no one dispersion for an F test. Use test="lrt".')
+    if test == "score" and fitted.specification.method == "firth":
+        raise NotDefinedError('Score tests are not offered under Firth\'s penalty. Use test="lrt", which is penalized.')
+    if test != "wald":
+        warn_if_robust(fitted, f"{TITLES[test][0].upper()}{TITLES[test][1:]} tests")
+    return test
+
+
+def scaled_test(change: float, df: int, test: str, largest: Fitted) -> Test:
+    """From a change of deviance, or a statistic on that scale, with the dispersion of the largest model."""
+    phi, df_residual = largest.dispersion, largest.df_residual
+    if test == "F" and df_residual:
+        phi = largest.solution.pearson / df_residual
+    with np.errstate(all="ignore"):  # an exact fit has no dispersion
+        return Test.of(np.float64(change) / phi, df, df_residual if test == "F" else np.inf)
+
+
+class Tester:
+    """`largest` gives the dispersion, if that is another fit."""
+
+    def __init__(self, fitted: Fitted, test: str, largest: Fitted | None = None) -> None:
+        self.fitted, self.test, self.largest = fitted, test, largest or fitted
+        self.refitter = Refitter(fitted)
+
+    def between(self, pairs: list[tuple[Mask, Mask]]) -> list[Test]:
+        """For each pair, the model that drops the first set of coefficients against the one that drops the second."""
+        masks = {mask.tobytes(): mask for pair in pairs for mask in pair}
+        dfs = [self.refitter.df(smaller) - self.refitter.df(larger) for smaller, larger in pairs]
+        if self.test == "wald":
+            distances = [self._wald(smaller) - self._wald(larger) for smaller, larger in pairs]
+            return [Test.of(distance, df, self.fitted.df_tests) for distance, df in zip(distances, dfs, strict=True)]
+        found = tracked(self._refit, list(masks.values()), "Testing terms", self.fitted.cases.rows.n)
+        refits, tests = dict(zip(masks, found, strict=True)), []
+        for (smaller, larger), df in zip(pairs, dfs, strict=True):
+            low, high, change = refits[smaller.tobytes()], refits[larger.tobytes()], np.nan
+            if low and high and df:
+                change = self._score(low, smaller, larger) if self.test == "score" else low.loss - high.loss
+            tests.append(scaled_test(change, df, self.test, self.largest))
+        return tests
+
+    def _refit(self, dropped: Mask) -> Refit | None:
+        try:
+            return self.refitter.without(dropped)
+        except ConvergenceError:
+            if self.refitter.is_firth:
+                raise
+            return None  # such as a model with no intercept left, whose means are out of range
+
+    def _wald(self, dropped: Mask) -> float:
+        return wald_distance(self.fitted, np.flatnonzero(dropped), self.refitter.testable(dropped))
+
+    def _score(self, refit: Refit, smaller: Mask, larger: Mask) -> float:
+        """Rao's statistic: the larger model's Newton decrement at the smaller one's estimate."""
+        family, free, direction = self.fitted.family, ~larger, np.zeros(len(larger))
+        if refit.solution and (limit := refit.solution.estimate.limit):
+            direction[~smaller] = limit.recession.direction
+            free[~smaller] &= limit.signs == 0
+            if limit.recession.null.shape[1] < np.count_nonzero(limit.signs):
+                return np.nan  # some combination of the infinite coefficients is still free
+        rows = self.fitted.solution.source.transformed(
+            lambda block: replace(
+                block.pushed(direction) if direction.any() else block, offsets=tuple(block.linear(refit.beta))
+            ).restricted(free)
+        )
+        with np.errstate(all="ignore"):
+            rows = rows.transformed(Basis.find(rows, family.predictors)[0].apply)
+            point = Objective(rows, family).at(np.zeros(rows.layout.size), Need.REPORTED)
+        if point.information is None or not (factorization := Factorization(point.information)).is_definite:
+            return np.nan
+        return float(point.score @ factorization.solve(point.score))
+
+
+def term_tests(fitted: Fitted, kind: int, test: str) -> dict[str, Test]:
+    """Type 1 adds the terms in order. Type 2 tests each after all that do not contain it, and type 3 after all."""
+    require_choice("type", kind, (1, 2, 3))
+    model, terms = fitted.model, model_terms(fitted.model)
+    if kind == 3 and any(len(t.shapes) > 1 and any(t.skips) for c in model.codings if c for t in c.terms):
+        from deviance.inference.recoding import sum_coded
+
+        fitted = sum_coded(fitted)
+    absent: Callable[[int, ModelTerm], list[ModelTerm]] = {
+        1: lambda i, term: terms[i + 1 :],
+        2: lambda i, term: [other for other in terms if other.contains(term)],
+        3: lambda i, term: [],
+    }[kind]
+    larger = [columns_of(model, absent(i, term)) for i, term in enumerate(terms)]
+    pairs = [(mask | columns_of(model, [term]), mask) for mask, term in zip(larger, terms, strict=True)]
+    return dict(zip((term.label for term in terms), Tester(fitted, test).between(pairs), strict=True))
+
+
+class Highlights:
+    """The tests that the summary reports."""
+
+    def __init__(self, fitted: Fitted, null: NullModel) -> None:
+        self.fitted, self.null, self.test = fitted, null, chosen_test(fitted, None)
+
+    @cached_property
+    def _tester(self) -> Tester:
+        return Tester(self.fitted, self.test)
+
+    def whole_model(self) -> Test:
+        """Of all terms together, against the null model."""
+        fitted, dropped = self.fitted, ~self.null.free
+        if self.test == "wald" or fitted.specification.method == "firth":
+            try:
+                return self._tester.between([(dropped, np.zeros_like(dropped))])[0]
+            except (ConvergenceError, NotDefinedError):
+                return Test.of(np.nan, 0)
+        if (null := self.null.solution) is None:
+            return Test.of(np.nan, 0)
+        df = int(np.count_nonzero(dropped) - fitted.estimate.aliased.sum() + null.estimate.aliased.sum())
+        has_spread = any(predictor.spread for predictor in fitted.model.predictors)
+        change = 2 * (fitted.loglik - null.loglik) if has_spread else null.deviance - fitted.deviance
+        return scaled_test(change, df, self.test, fitted)
+
+    def collapsed(self) -> dict[str, float]:
+        """The likelihood-ratio p-values of coefficients whose Wald test is weak only because they are so large.
+
+        Hauck and Donner (1977): far out, a standard error grows faster than its estimate. Only a coefficient that
+        moves a predictor a long way can suffer, so the few largest are refitted.
+        """
+        fitted, model = self.fitted, self.fitted.model
+        if self.test == "wald" or fitted.specification.method == "firth" or not fitted.family.link.unitless:
+            return {}
+        pvalues = wald.two_sided(wald.statistics(fitted), fitted.df_tests)
+        if not len(weak := np.flatnonzero((pvalues > 0.01) & ~self.null.free)):
+            return {}
+        sizes = np.concatenate([design.largest() for design in fitted.solution.source.pool.designs])
+        moves = np.abs(fitted.estimate.beta * sizes)[weak]
+        suspects = weak[np.argsort(-moves)[: min(np.count_nonzero(moves > 2), 5)]]
+        masks = [np.arange(len(sizes)) == j for j in suspects]
+        tests = self._tester.between([(mask, np.zeros_like(mask)) for mask in masks]) if masks else []
+        return {
+            model.names[j]: test.pvalue
+            for j, test in zip(suspects, tests, strict=True)
+            if test.pvalue < min(0.01, pvalues[j] / 10)
+        }

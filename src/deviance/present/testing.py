@@ -1,0 +1,56 @@
+"""Tests as tables and as phrases."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import isinf, isnan
+
+import numpy as np
+import pandas as pd
+
+from deviance.errors import listed
+from deviance.inference.hypotheses import Test
+from deviance.inference.tests import TITLES
+from deviance.present.noted import noted
+from deviance.present.text import number, pvalue
+
+_ORDERS = {
+    1: "each term after those above it",
+    2: "each term after all that do not contain it",
+    3: "each term after all others, under sum-to-zero coding",
+}
+
+
+def columns_of(tests: Sequence[Test]) -> dict[str, object]:
+    return {name: np.array([getattr(test, name) for test in tests]) for name in ("df", "statistic", "pvalue")}
+
+
+def distribution_of(test: Test) -> str:
+    return "chi-squared" if isinf(test.df_residual) else f"F with {test.df_residual:,.0f} residual degrees of freedom"
+
+
+def term_table(tests: Mapping[str, Test], kind: int, test: str) -> pd.DataFrame:
+    notes = [f"Type {kind} {TITLES[test]} tests: {_ORDERS[kind]}."] + [
+        f"The statistic is {distribution_of(first)}." for first in list(tests.values())[:1]
+    ]
+    if aliased := [name for name, found in tests.items() if not found.df]:
+        notes.append(f"Nothing is left to test of {listed(aliased)}: other terms span the same columns.")
+    if failed := [name for name, found in tests.items() if found.df and isnan(found.statistic)]:
+        cause = {
+            "wald": "an estimate is infinite, or there are too few clusters or rows",
+            "score": "the information at the smaller model is not positive definite",
+        }.get(test, "the smaller model has no maximum, or no degrees of freedom are left")
+        notes.append(f"There is no {TITLES[test]} test of {listed(failed)}: {cause}.")
+    return noted(columns_of(list(tests.values())), pd.Index(list(tests), dtype=object, name="term"), None, notes)
+
+
+def p_equals(value: float) -> str:
+    text = pvalue(value)
+    return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
+
+
+def phrase(test: Test, kind: str) -> str:
+    """`F = 4.846 on 2 and 27 df, p = 0.0159`."""
+    name, df = ("chi-squared", "") if isinf(test.df_residual) else ("F", f" and {test.df_residual:,.0f}")
+    title = "" if kind == "F" else TITLES[kind] + " "
+    return f"{title}{name} = {number(test.statistic)} on {test.df:,}{df} df, {p_equals(test.pvalue)}"

@@ -6,6 +6,7 @@ from .api.comparing import compare as compare
 from .api.comparing import stepwise as stepwise
 from .api.fitting import glm as glm
 from .api.fitting import glm_arrays as glm_arrays
+from .api.loading import SavedFit as SavedFit
 from .api.loading import load as load
 from .api.loading import read as read
 from .api.sampling import bayes as bayes
@@ -46,7 +47,6 @@ from .families.quasi import QuasiPoisson as QuasiPoisson
 from .families.registry import ZeroTruncated as ZeroTruncated
 from .families.tweedie import Tweedie as Tweedie
 from .fit import Fit as Fit
-from .fit.saving import SavedFit as SavedFit
 from .posterior import Posterior as Posterior
 
 __version__: str

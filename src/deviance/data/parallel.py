@@ -19,6 +19,10 @@ R = TypeVar("R")
 
 _in_worker = threading.local()
 
+# glibc hands each array of 128 kB or more back to the system, so a block's temporaries would fault in anew at
+# every step. Freeing one larger array raises that threshold.
+np.empty(2**21)
+
 
 def thread_count() -> int:
     """`DEVIANCE_THREADS` if it is set, and otherwise the cores that this process may use."""

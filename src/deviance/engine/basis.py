@@ -107,7 +107,7 @@ def _condition(
             is_aliased = left <= np.maximum(ALIASED_BELOW * norms[columns], rounding)
         if is_aliased.any():
             dropped, null = (
-                last_columns(vectors[:, is_aliased], norms)
+                last_columns(vectors[:, is_aliased], columns[is_aliased], norms)
                 if gram.absorbed
                 else (columns[is_aliased], vectors[:, is_aliased])
             )

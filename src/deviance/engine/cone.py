@@ -9,6 +9,7 @@ from deviance.arrays import Array, Mask
 # For rows of A whose largest entry is 1, and directions within the unit box.
 _STRICT = 1e-8
 _FIRST_ROWS = 400
+_MOST_SIDES = 8
 
 
 class Cone:
@@ -48,6 +49,11 @@ class Cone:
                 break
             direction, is_strict = direction + found, is_strict | gained
         return direction, is_strict
+
+    def sides(self, inside: Array) -> Array:
+        """Directions on the cone's surface all around `inside`, as columns. In two dimensions they are its two edges."""
+        around = np.linalg.qr(inside[:, None], mode="complete").Q.T[1:_MOST_SIDES] if inside.any() else []
+        return np.array([self.extreme(sign * aim) for aim in around for sign in (1, -1)]).reshape(-1, len(inside)).T
 
     def signs(self, functions: Array, inside: Array) -> tuple[Array, Array]:
         """For each row f: 1 or -1 if f @ d has that sign all over the inside of the cone, and otherwise NaN.

@@ -62,9 +62,10 @@ def tidied(vectors: Array, norms: Array, tolerance: float = 1e-9) -> Array:
     return np.where(sizes > tolerance * sizes.max(axis=0, initial=0), vectors, 0.0)
 
 
-def last_columns(null: Array, norms: Array) -> tuple[Integers, Array]:
+def last_columns(null: Array, own: Integers, norms: Array) -> tuple[Integers, Array]:
     """The latest columns whose removal ends all the dependences, and the null vectors that are 1 at each."""
     null, found = tidied(null, norms, 1e-8), np.zeros(null.shape[1], dtype=int)
+    null[own, np.arange(len(own))] = 1  # this is no rounding, however small the column is beside the others
     weights, waiting = np.where(norms > 0, norms, 1.0), np.arange(null.shape[1])
     while len(waiting):
         last = int(np.flatnonzero(null[:, waiting].any(axis=1))[-1])

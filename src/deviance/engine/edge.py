@@ -38,21 +38,21 @@ class Edge:
     def approach(self, inner: Array, spread: float) -> tuple[Ascent, int]:
         """Follow the maxima under an ever weaker barrier, from well inside. Also counts the rows on the edge."""
         objective, reach = self.objective, self._reach(inner)
-        betas, path = [inner], list[Iterate]()
+        betas, path, curvature = [inner], list[Iterate](), None
         for strength in _STRENGTHS:
-            found = self._under_barrier(betas[-1], strength, reach, spread)
+            found = self._under_barrier(betas[-1], curvature, strength, reach, spread)
             path += found.path
             if found.outcome is not Outcome.CONVERGED and strength < _WEAK / 30:
                 break  # distances are down to the rounding of the predictors
-            ascent = replace(found, path=path)
+            ascent, curvature = replace(found, path=path), found.factorization
             betas.append(ascent.point.beta)
             if strength < _WEAK and self._nearest(betas[-1]) < 1e-11 * reach:
                 break
-        *_, earlier, beta = betas
+        earlier, beta = betas[len(betas) // 2], betas[-1]
 
         def closing_in(block: Block) -> float:
             now = self._distances(block, beta)
-            return block.total(1.0 * (now < np.minimum(self._distances(block, earlier) / 2, 1e-2 * reach)))
+            return block.total(1.0 * (now < np.minimum(self._distances(block, earlier) / 4, 1e-2 * reach)))
 
         on_edge = int(objective.rows.total(closing_in))
         point = objective.at(beta, Need.REPORTED if on_edge else Need.OBSERVED)
@@ -64,16 +64,22 @@ class Edge:
         if not (factorization := Factorization(point.information)).is_definite:
             factorization = ascent.factorization  # a row on the edge can have a negative observed information
         ascent = replace(ascent, point=point, factorization=factorization)
-        if ascent.outcome is Outcome.CONVERGED and self.ruler.measure(ascent.step, beta).plain < 1e-3:
+        if ascent.outcome is Outcome.CONVERGED:
             return replace(ascent, step=0 * beta), on_edge
         return replace(ascent, outcome=Outcome.DRIFTING), on_edge
 
-    def _under_barrier(self, beta: Array, strength: float, reach: float, spread: float) -> Ascent:
+    def _under_barrier(
+        self, beta: Array, curvature: Factorization | None, strength: float, reach: float, spread: float
+    ) -> Ascent:
+        """A first step with the stronger barrier's `curvature` lands near the new maximum; its own would overshoot."""
         objective = self.objective
         barrier = Barrier(objective.rows, objective.family, strength * spread / objective.typical_weight, reach)
-        point, stopping = barrier.at(beta, Need.OBSERVED), Stopping(1e-3 * strength, 0, is_rough=True)
-        for _ in range(10):  # just after the barrier weakens, steps overshoot the edge
-            ascent = maximize(barrier, point, self.ruler, stopping, spread=spread)
+        point, stopping = (
+            barrier.at(beta, Need.SCORE if curvature else Need.OBSERVED),
+            Stopping(1e-3 * strength, 0, True),
+        )
+        for _ in range(10):
+            ascent = maximize(barrier, point, self.ruler, stopping, rough=curvature, spread=spread)
             if ascent.outcome is not Outcome.BLOCKED or not ascent.point.value > point.value:
                 break
             point = ascent.point

@@ -154,7 +154,7 @@ class _Search:
         start = self.starter.best(self.objective, self.ruler)
         starts = [start]
         if any(predictor.has_peaks for predictor in self.family.predictors):
-            starts = [ascent.beta for ascent in self._peaks(self.objective, start, within=0.5)] or starts
+            starts = [ascent.point.beta for ascent in self._peaks(self.objective, start, within=0.5)] or starts
         if found := _highest([self._climb(start) for start in starts]):
             return found
         raise ConvergenceError("The likelihood overflows at the starting values. Rescale the response or the offset.")
@@ -194,7 +194,7 @@ class _Search:
             if peak.outcome is Outcome.CONVERGED and rough.is_definite:
                 summits.append(self._climb(peak.beta, rough, peak.spread))
             else:
-                summits.append(self._climb(peak.beta))
+                summits.append(self._climb(peak.point.beta))
         found = _highest(summits)
         return found if found and found.is_reached else None
 

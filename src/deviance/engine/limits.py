@@ -164,5 +164,6 @@ class Limit:
     @staticmethod
     def of(recession: Recession, null: Array) -> Limit:
         is_infinite, signs = null.any(axis=1), np.zeros(len(null))
-        signs[is_infinite], others = Cone(recession.constraints).signs(null[is_infinite], recession.inside)
-        return Limit(replace(recession, null=null), signs, null @ others)
+        cone = Cone(recession.constraints)
+        signs[is_infinite], witnesses = cone.signs(null[is_infinite], recession.inside)
+        return Limit(replace(recession, null=null), signs, null @ np.hstack([cone.sides(recession.inside), witnesses]))

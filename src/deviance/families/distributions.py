@@ -11,17 +11,8 @@ from scipy import special
 from deviance.arrays import Array, PerRow
 
 
-class _ByInversion:
-    def ppf(self, q: PerRow) -> PerRow:
-        raise NotImplementedError
-
-    def rvs(self, size: Any = None, random_state: Any = None) -> PerRow:
-        shape = np.shape(self.ppf(0.5)) if size is None else size
-        return self.ppf(np.random.default_rng(random_state).random(shape))
-
-
 @dataclass(frozen=True)
-class ZeroModified(_ByInversion):
+class ZeroModified:
     """A count whose chance of being positive is `positive`, and which otherwise follows `count`."""
 
     count: Any
@@ -45,12 +36,28 @@ class ZeroModified(_ByInversion):
         tail = np.minimum((1 - q) / np.maximum(self.positive, 1e-300), 1)
         above = self.count.sf(0)
         return np.where(
-            tail >= 1, 0.0, np.where(above > 1e-12, np.maximum(self.count.isf(np.maximum(tail * above, 1e-16)), 1), 1.0)
+            tail >= 1,
+            0.0,
+            np.where(
+                above > 1e-12,
+                np.maximum(self.count.isf(np.where(tail >= 1, 1.0, np.maximum(tail * above, 1e-16))), 1),
+                1.0,
+            ),
         )
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> PerRow:
+        """Counts are drawn again while they are zero; only the few that stay so need the slow inversion."""
+        generator = np.random.default_rng(random_state)
+        shape = np.shape(self.sf(0)) if size is None else size
+        is_positive, y = generator.random(shape) < self.positive, np.zeros(shape)
+        for _ in range(4):
+            y = np.where(y > 0, y, self.count.rvs(size=shape, random_state=generator))
+        rest = ZeroModified(self.count, 1.0).ppf(np.where(is_positive & (y == 0), generator.random(shape), 0.0))
+        return is_positive * (y + rest)
 
 
 @dataclass(frozen=True)
-class Categories(_ByInversion):
+class Categories:
     """The codes 0, 1, ... with `probabilities` (rows, categories)."""
 
     probabilities: Array
@@ -72,6 +79,11 @@ class Categories(_ByInversion):
 
     def ppf(self, q: PerRow) -> PerRow:
         return (np.cumsum(self.probabilities, axis=-1)[..., :-1] < np.expand_dims(q, -1)).sum(axis=-1)
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> PerRow:
+        return self.ppf(
+            np.random.default_rng(random_state).random(self.probabilities.shape[:-1] if size is None else size)
+        )
 
 
 @dataclass(frozen=True)

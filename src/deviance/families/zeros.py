@@ -69,10 +69,17 @@ class _Modified(Family):
     def _rescaling(self, eta: Eta) -> PerRow:
         return self.chance_positive(eta) / -np.expm1(next(self.count_zero(eta)))
 
+    def _above_underflow(self, eta: Eta) -> Eta:
+        """Given that it is positive, a count has a limit as its mean goes to zero, and is there long before 0 / 0."""
+        return [np.maximum(eta[0], self.link.far[0]), *eta[1:]]
+
     def mean(self, eta: Eta) -> PerRow:
-        return self._rescaling(eta) * self.count.mean(eta)
+        eta = self._above_underflow(eta)
+        rescaling = self._rescaling(eta)
+        return np.where(rescaling == 0, 0.0, rescaling * self.count.mean(eta))
 
     def variance(self, eta: Eta, response: Response) -> PerRow:
+        eta = self._above_underflow(eta)
         rescaling, mu = self._rescaling(eta), self.count.mean(eta)
         return np.maximum(rescaling * (self.count.variance(eta, response) + (1 - rescaling) * mu * mu), 0)
 
@@ -104,6 +111,7 @@ class Truncated(_Modified):
         return 1.0
 
     def derivatives(self, response: Response, eta: Eta) -> Stages:
+        eta = self._above_underflow(eta)
         seen, zero = self.count.derivatives(response, eta), self.count_zero(eta)
         log_zero = next(zero)
         yield next(seen) - log_one_minus_exp(log_zero)

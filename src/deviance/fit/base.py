@@ -17,7 +17,9 @@ from deviance.inference import goodness, wald
 from deviance.inference.findings import Findings
 from deviance.inference.fitted import Fitted, fit_model
 from deviance.inference.prediction import Predictions, counts_to_predict
+from deviance.model.model import Model
 from deviance.model.new_rows import Target, new_rows
+from deviance.model.preparation import Cases
 
 if TYPE_CHECKING:
     from deviance.present.summary import Summary
@@ -30,16 +32,11 @@ def _labels(names: tuple[str, ...]) -> pd.Index:
     return pd.Index(names, dtype=object)
 
 
-class Estimates:
-    def __init__(self, fitted: Fitted) -> None:
-        self._fitted, self._model = fitted, fitted.model
-        self._findings = Findings.of(fitted)
-        for caution in fitted.model.cautions:
-            warn(caution)
-        if self._findings.separation:
-            warn(self._findings.separation, SeparationWarning)
+class Modelled:
+    """What a fit and a posterior have in common."""
 
-    # The model
+    def __init__(self, model: Model, cases: Cases) -> None:
+        self._model, self._cases = model, cases
 
     @property
     def formula(self) -> str:
@@ -53,6 +50,27 @@ class Estimates:
     @property
     def link(self) -> str:
         return self.family.link.name
+
+    @property
+    def nobs(self) -> int:
+        return self._cases.nobs
+
+    def _by_row(self, values: Array, index: pd.Index, name: str) -> Any:
+        if values.ndim == 1:
+            return pd.Series(values, index.view(), name=name, copy=False)
+        levels = self.family.levels or ()
+        return pd.DataFrame(values, index.view(), list(levels[len(levels) - values.shape[1] :]), copy=False)
+
+
+class Estimates(Modelled):
+    def __init__(self, fitted: Fitted) -> None:
+        super().__init__(fitted.model, fitted.cases)
+        self._fitted = fitted
+        self._findings = Findings.of(fitted)
+        for caution in fitted.model.cautions:
+            warn(caution)
+        if self._findings.separation:
+            warn(self._findings.separation, SeparationWarning)
 
     def update(self, formula: str | None = None, **arguments: Any) -> Self:
         """Fit again with some of `glm`'s arguments changed. In the formula, a dot stands for the old side.
@@ -148,10 +166,6 @@ class Estimates:
     # How well it fits
 
     @property
-    def nobs(self) -> int:
-        return self._fitted.cases.nobs
-
-    @property
     def df_residual(self) -> int:
         return self._fitted.df_residual
 
@@ -201,12 +215,6 @@ class Estimates:
         if data is None:
             return Target(self._fitted.solution.source, self._fitted.cases.index)
         return new_rows(self._model, data)
-
-    def _by_row(self, values: Array, index: pd.Index, name: str) -> Any:
-        if values.ndim == 1:
-            return pd.Series(values, index.view(), name=name, copy=False)
-        levels = self.family.levels or ()
-        return pd.DataFrame(values, index.view(), list(levels[len(levels) - values.shape[1] :]), copy=False)
 
     @property
     def fitted(self) -> Any:

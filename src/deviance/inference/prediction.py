@@ -52,11 +52,7 @@ class Predictions:
         return np.where(np.abs(mean) < 1e-55, 0.0, np.where(mean > 1e55, np.inf, mean))  # exp(-200) stood for 0
 
     def part(self, name: str, scale: str) -> RowFunction:
-        names = [] if self.model.family.levels else [predictor.name for predictor in self.model.predictors]
-        if name not in names:
-            hint = suggestion(name, names, "parts") if names else "Predict its probabilities instead."
-            raise NotDefinedError(f"The {self.model.family.title} model has no part {name!r}. {hint}")
-        k = names.index(name)
+        k = part_index(self.model, name)
         link = IDENTITY if scale == "link" else self.model.predictors[k].link
         return lambda block, eta: link.inverse(self._linear(block)[k])
 
@@ -123,6 +119,14 @@ class Predictions:
                 differs = ~np.isclose(family.mean(other), mean, rtol=1e-6, atol=1e-12)
                 unknown |= differs.reshape(block.n, -1).any(axis=1) if block.n else False
         return unknown
+
+
+def part_index(model: Model, name: str) -> int:
+    names = [] if model.family.levels else [predictor.name for predictor in model.predictors]
+    if name not in names:
+        hint = suggestion(name, names, "parts") if names else "Predict its probabilities instead."
+        raise NotDefinedError(f"The {model.family.title} model has no part {name!r}. {hint}")
+    return names.index(name)
 
 
 def _magnitude(design: Design, b: Array) -> PerRow:

@@ -12,13 +12,13 @@ import zlib
 from collections import Counter
 from pathlib import Path
 
-sys.path[:0] = [str(Path(__file__).parents[1] / "tests"), str(Path(__file__).parents[1] / "tests" / "diagnostics")]
-
 import numpy as np
-from catalogue import CASES, case_id
-from planted import FAULTS, mended
 
 import deviance as dv
+
+sys.path[:0] = [str(Path(__file__).parents[1] / "tests"), str(Path(__file__).parents[1] / "tests" / "diagnostics")]
+
+from planted import CORRECT, FAULTS, mended  # noqa: E402
 
 RUNS = {50: 60, 200: 40, 1000: 40, 10_000: 10, 100_000: 3}  # for each model
 
@@ -28,13 +28,11 @@ def seed_of(*words):
 
 
 def false_alarms(scale, only):
-    """Each model of the tests' catalogue, with a group and a time that have no effect."""
-    cases = [case for case in CASES if only in case_id(case)]
+    """Each correct model, with a group and a time that have no effect."""
     runs = {n: max(round(count * scale), 1) for n, count in RUNS.items()}
     print("| model | " + " | ".join(f"{n:,} rows" for n in runs) + " | all |\n" + "| --- " * (len(runs) + 2) + "|")
     flagged, made, by_check, unfitted = Counter(), Counter(), Counter(), 0
-    for case in cases:
-        name = case_id(case)
+    for name, case in ((name, case) for name, case in CORRECT.items() if only in name):
         for n, count in runs.items():
             for run in range(count):
                 data = case.data(n, seed_of(name, n, run)).assign(site=np.arange(n) // 5, day=np.arange(n))
@@ -64,7 +62,7 @@ def faults(scale, only):
     for fault in (fault for fault in FAULTS if only in fault.name):
         flagged = first = offered = cleared = 0
         for run in range(count):
-            fit = fault.fit(500, seed_of(fault.name, run))
+            fit = fault.fit(fault.data(500, seed_of(fault.name, run)))
             checks = fit.check(**fault.options)
             flagged += fault.check in checks.flags
             first += checks.flags[:1] == [fault.check]

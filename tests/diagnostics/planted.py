@@ -1,10 +1,11 @@
-"""Models with one planted fault each, for the tests and the simulation of check()."""
+"""Correct models, and models with one planted fault each, for the tests and the simulation of check()."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from catalogue import CASES, case_id
 from scipy.special import expit
 
 import deviance as dv
@@ -20,7 +21,8 @@ class Fault:
     family: str
     link: str | None = None
     formula: str = "y ~ x + z + g"
-    options: dict = field(default_factory=dict)
+    options: dict = field(default_factory=dict)  # of check()
+    arguments: dict = field(default_factory=dict)  # of glm()
 
     def data(self, n=500, seed=0):
         rng = np.random.default_rng(seed)
@@ -30,8 +32,8 @@ class Fault:
         drawn = self.draw(rng, table)
         return table.assign(**drawn) if isinstance(drawn, dict) else table.assign(y=np.asarray(drawn))
 
-    def fit(self, n=500, seed=0):
-        return dv.glm(self.formula, self.data(n, seed), self.family, self.link)
+    def fit(self, data=None):
+        return dv.glm(self.formula, self.data() if data is None else data, self.family, self.link, **self.arguments)
 
 
 def mended(fit, remedy):
@@ -201,3 +203,49 @@ FAULTS = [
     Fault("outlier: binary, x of 15 sd", "influence", _mislabelled, "binomial"),
     Fault("uneven odds: slopes -0.2 to 1.2", "proportional_odds", _uneven, "ordinal"),
 ]
+
+
+def _correct(name, draw, family, link=None, formula="y ~ x + z + g", **arguments):
+    return name, Fault(name, "", draw, family, link, formula, arguments=arguments)
+
+
+def _skewed(draw):
+    def both(rng, t):
+        w = np.minimum(rng.lognormal(0, 1, len(t)), 30)
+        return {"w": w, "y": draw(rng, t.eta + 0.1 * w)}
+
+    return both
+
+
+def _wide(rng, t):
+    noise = {f"v{j}": rng.normal(size=len(t)) for j in range(6)}
+    return {**noise, "f": rng.choice(list("abcde"), len(t)), "y": poisson(rng, t.eta)}
+
+
+def _exposed(rng, t):
+    years = rng.uniform(0.1, 1, len(t))
+    return {"years": years, "y": rng.poisson(0.3 * years * np.exp(t.eta))}
+
+
+def _surveyed(rng, t):
+    return {"w": rng.uniform(50, 500, len(t)), "y": binary(rng, t.eta)}
+
+
+_WIDE = "y ~ x + z + g + f + " + " + ".join(f"v{j}" for j in range(6))
+
+# The catalogue's quasi-Poisson counts have a variance that grows with the square of the mean, which is a fault here.
+_PROPORTIONAL = {"quasipoisson": lambda rng, eta, _: rng.poisson(rng.gamma(np.exp(eta) / 1.5, 1.5))}
+
+# Every family, and then the designs on which rules of thumb raise false alarms.
+CORRECT = {case_id(case): replace(case, draw=_PROPORTIONAL.get(case.name, case.draw)) for case in CASES} | dict(
+    [
+        _correct("sparse counts with exposure", _exposed, "poisson", exposure="years"),
+        _correct("large counts", lambda r, t: poisson(r, t.eta + 6), "poisson"),
+        _correct("rare events", lambda r, t: binary(r, t.eta - 2.5), "binomial"),
+        _correct("very skewed gamma", lambda r, t: gamma(r, t.eta, 0.5), "gamma", "log"),
+        _correct("Gaussian, skewed predictor", _skewed(lambda r, eta: r.normal(eta)), "gaussian", None, _TWINS),
+        _correct("Poisson, skewed predictor", _skewed(poisson), "poisson", None, _TWINS),
+        _correct("Poisson, 14 coefficients", _wide, "poisson", None, _WIDE),
+        _correct("binary, survey weights", _surveyed, "binomial", weights="w"),
+    ]
+)

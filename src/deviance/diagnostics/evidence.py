@@ -99,6 +99,10 @@ class Evidence:
         pairs = self.family.reported_information(self.response, self.eta)
         return {pair: per_row(self.family.weighted(self.response, w), self.n) for pair, w in pairs.items()}
 
+    def evenly(self, size: int) -> Integers:
+        """Rows at equal steps through the table, were each repeated as often as it occurred."""
+        return np.searchsorted(np.cumsum(self.counts), (np.arange(size) + 0.4999) * self.nobs / size)
+
     def is_at_limit(self, k: int) -> bool:
         return self.block.push is not None and bool(np.all(self.block.push[k]))
 
@@ -143,13 +147,13 @@ class Evidence:
     def replica(self) -> tuple[Block, list[PerRow]]:
         """A few thousand responses drawn from the fitted model, the same at every call, with their predictors."""
         size = 4000
-        rows = np.searchsorted(np.cumsum(self.counts), (np.arange(size) + 0.4999) * self.nobs / size)
+        rows = self.evenly(size)
         response, eta = self.response.rows(rows), [pick(e, rows) for e in self.eta]
         drawn = self.family.distribution(eta, response, self.phi).rvs(size, random_state=np.random.default_rng(0))
         return Block((Design.constant(size),), (None,), response.with_y(drawn / response.trials)), eta
 
     def trial(self, **arguments: Any) -> Evidence | None:
-        """The evidence after `update(**arguments)`, from a sample if the table is large; None if it cannot be fitted."""
+        """The evidence after `update(**arguments)`, from a sample of a large table; None if there is no fit."""
         fitted, table = self.fitted, self.fitted.cases.table
         if len(self.model.names) > MOST_TRIAL_PARAMETERS:
             return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import nan
 from typing import Any, Literal
@@ -33,13 +34,17 @@ class Check:
         return self.verdict == "flag"
 
 
-def update(formula: str | None = None, **arguments: Any) -> str:
-    """A call of `fit.update`, as Python."""
+def call(function: str, formula: str | None, words: list[str], arguments: Mapping[str, Any]) -> str:
+    """A call as Python. An argument that is no plain value stands as a variable of its own name."""
 
-    def spelt(value: Any) -> str:
+    def spelt(name: str, value: Any) -> str:
         if isinstance(value, str):
             return json.dumps(value, ensure_ascii=False)
-        return "None" if value is None else "fit.family.link"  # the only object that a remedy passes on
+        return "fit.family.link" if name == "link" else repr(value) if isinstance(value, int | float | None) else name
 
-    words = [spelt(formula)] if formula else []
-    return f"fit.update({', '.join(words + [f'{name}={spelt(value)}' for name, value in arguments.items()])})"
+    first = [spelt("", formula)] if formula else []
+    return f"{function}({', '.join(first + words + [f'{name}={spelt(name, x)}' for name, x in arguments.items()])})"
+
+
+def update(formula: str | None = None, **arguments: Any) -> str:
+    return call("fit.update", formula, [], arguments)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -11,8 +13,12 @@ from deviance.errors import DataError
 from deviance.fit.questions import Questions
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
     from deviance.present.checks import Checks
     from deviance.present.equation import Equation
+    from deviance.present.sentences import Description
 
 
 class Explanations(Questions):
@@ -50,3 +56,44 @@ class Explanations(Questions):
             numeric=estimates,
             is_weighted=self._fitted.specification.weights is not None,
         )
+
+    def describe(self, level: float = 0.95) -> Description:
+        """A `methods` and a `results` paragraph, with the effects in the response's own terms."""
+        from deviance.present.description import describe
+
+        return describe(self._fitted, self._null, self._findings, level)
+
+    def plot(self, which: str | None = None, ax: Axes | None = None) -> Figure:
+        """Four diagnostic panels, or the one that `which` names: "qq", "residuals", "influence" or "agreement".
+
+        The last is a rootogram for counts, a calibration curve for chances, and otherwise observed against fitted.
+        """
+        from deviance.present.plots.residuals import diagnostic_figure
+
+        return diagnostic_figure(self._fitted, which, ax)[0]
+
+    def plot_effects(
+        self, variable: str | None = None, by: str | None = None, *, level: float = 0.95, ax: Axes | None = None
+    ) -> Figure:
+        """The data with the fitted mean and its band, along each variable or the one named, with a curve a group."""
+        from deviance.present.plots.effects import effects_figure
+
+        return effects_figure(self._fitted, variable, by, level, ax)[0]
+
+    def plot_coefficients(
+        self, *, level: float = 0.95, exponentiate: bool | None = None, ax: Axes | None = None
+    ) -> Figure:
+        """The coefficients with Wald intervals; by default as ratios under a log or logit link."""
+        from deviance.present.description import wald_estimates
+        from deviance.present.plots.coefficients import coefficient_figure
+
+        return coefficient_figure(self._model, wald_estimates(self._fitted, level), exponentiate, ax)[0]
+
+    def report(
+        self, path: str | os.PathLike[str], *, group: str | None = None, time: str | None = None, rows: bool = False
+    ) -> Path:
+        """Write one HTML file that works offline. `group` and `time` are as in `check`; `rows` adds the data."""
+        from deviance.present.report import report_of
+
+        checks = self.check(group, time)
+        return report_of(self._fitted, self.summary(), checks, self.equation(), self.describe(), rows).write(path)

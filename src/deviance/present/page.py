@@ -43,13 +43,18 @@ class Picture:
 
     @staticmethod
     def of(draw: Callable[[], Figure], caption: str) -> Picture:
+        return Picture.captioned(lambda: (draw(), caption))
+
+    @staticmethod
+    def captioned(draw: Callable[[], tuple[Figure, str]]) -> Picture:
         """Text stays text in the picture, so the browser's fonts supply the letters that Matplotlib's lack."""
         from matplotlib import rc_context
 
         image = io.BytesIO()
         with off_screen(), rc_context({"svg.fonttype": "none", "svg.hashsalt": "deviance"}), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-            draw().savefig(image, format="svg", dpi=200, metadata={"Date": None})
+            figure, caption = draw()
+            figure.savefig(image, format="svg", dpi=200, metadata={"Date": None})
         return Picture("data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode(), caption)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import product
@@ -114,7 +114,7 @@ def _terms(coding: Coding) -> str:
     )
 
 
-def effect_sentences(model: Model, estimates: Estimates) -> str:
+def effect_sentences(model: Model, estimates: Estimates, further: Sequence[str] = ()) -> str:
     """What each coefficient says, in the response's own terms where the link allows it."""
     sentences = [
         sentence
@@ -126,6 +126,7 @@ def effect_sentences(model: Model, estimates: Estimates) -> str:
         sentences[MOST_SENTENCES:] = ["The other coefficients are in the table."]
     if model.family.link.is_decreasing and model.main.terms:
         sentences.append(f"Under the {model.family.link.name} link, a higher value means a lower mean.")
+    sentences += further
     if len(model.shapes) > 1:
         sentences.append("Each comparison holds the other predictors fixed.")
     if model.shapes:
@@ -275,7 +276,8 @@ class _Wording:
         )
         is_alone = len(coding.terms) + coding.has_intercept == 1 and not self.predictor.constant_in
         if not is_alone or has_offset or not np.isfinite(values[0]) or self.predictor.name == "scale":
-            return f"The coefficient {self._name(j)} is {with_interval(values[0], values[1], values[2], self.estimates.interval)}."
+            amount = with_interval(values[0], values[1], values[2], self.estimates.interval)
+            return f"The coefficient {self._name(j)} is {amount}."
         centre, lower, upper = np.exp(values) if self.is_ratio else values
         sentence = f"{self.subject} {self._is} {with_interval(centre, lower, upper, self.estimates.interval)}."
         return f"Where {listed(settings)}, {sentence}" if settings else sentence[0].upper() + sentence[1:]

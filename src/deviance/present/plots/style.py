@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from deviance.arrays import Array
 from deviance.errors import FormulaError
@@ -100,11 +101,51 @@ def legend(ax: Any, handles: Sequence[Any], labels: Sequence[object], title: str
         text.set_text(literal(name, 30))
 
 
-def points(ax: Any, x: Array, y: Array, colour: str = BLUE, among: int | None = None) -> Any:
+def points(ax: Any, x: Array, y: Array, colour: str = BLUE, among: int | None = None, marker: str = "o") -> Any:
     """Dots that get smaller and fainter as they, or all those they are `among`, get more."""
     crowd = max(among or len(x), 1)
     size, alpha = np.clip(220 / np.sqrt(crowd), 4, 20), np.clip(9 / np.sqrt(crowd), 0.2, 0.7)
-    return ax.scatter(x, y, s=size, color=colour, alpha=alpha, linewidths=0, rasterized=crowd > 1000)
+    return ax.scatter(x, y, s=size, color=colour, alpha=alpha, marker=marker, linewidths=0, rasterized=crowd > 1000)
+
+
+def series(j: int) -> dict[str, str]:
+    """The colour and the marker of a group. With `dashes`, groups stay distinct in black and white too."""
+    return {"color": COLOURS[j % len(COLOURS)], "marker": "os^Dv<>"[j % 7]}
+
+
+def dashes(j: int) -> str:
+    return ("-", "--", "-.", ":")[j % 4]
+
+
+def remark(ax: Any, text: str) -> None:
+    """Small print above a panel."""
+    if text:
+        title = ax.get_title(loc="left")
+        ax.set_title(
+            literal(text, 30 if title else 64),
+            loc="right" if title else "left",
+            fontsize=8,
+            fontweight="normal",
+            color=GREY,
+        )
+
+
+def footnote(figure: Figure, text: str) -> None:
+    if text:
+        figure.supxlabel(literal(text, 120), fontsize=8, color=GREY)
+
+
+def log_axis(ax: Any, which: str) -> None:
+    """With ticks as plain numbers, and enough of them over a short range."""
+    getattr(ax, f"set_{which}scale")("log")
+    axis = getattr(ax, f"{which}axis")
+    low, high = axis.get_view_interval()
+    steps = (1,) if high > 1000 * low else (1, 2, 5)
+    axis.set_major_locator(
+        LogLocator(subs=steps, numticks=9) if high > 6 * low else MaxNLocator(6, steps=[1, 2, 5, 10])
+    )
+    axis.set_major_formatter("{x:,g}")
+    axis.set_minor_locator(NullLocator())
 
 
 def band(ax: Any, x: Array, lower: Array, upper: Array, colour: str = BLUE) -> Any:

@@ -1,0 +1,94 @@
+"""The methods and the results of a fit, as they would stand in a paper."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from deviance import __version__
+from deviance.diagnostics.dispersion import overdispersion_notice
+from deviance.errors import DevianceError, counted
+from deviance.inference import goodness, wald
+from deviance.inference.effects import marginal_effects
+from deviance.inference.findings import Findings
+from deviance.inference.fitted import Fitted
+from deviance.present.sentences import (
+    Description,
+    Estimates,
+    effect_sentences,
+    has_plain_effects,
+    mean_name,
+    model_sentences,
+    with_interval,
+)
+from deviance.present.text import number
+
+MOST_AVERAGES = 8
+
+
+def wald_estimates(fitted: Fitted, level: float) -> Estimates:
+    return Estimates(fitted.estimate.coefficients, *wald.limits(fitted, level), f"{100 * level:g}% CI")
+
+
+def describe(fitted: Fitted, null: goodness.NullModel, findings: Findings, level: float) -> Description:
+    estimates = wald_estimates(fitted, level)
+    results = [
+        *_overall(fitted, null),
+        effect_sentences(fitted.model, estimates, list(_averages(fitted, level, estimates.interval))),
+        *findings.boundaries,
+    ]
+    if overdispersion_notice(fitted):
+        results.append("The response is overdispersed, so these intervals are too narrow; see check().")
+    return Description(" ".join(_methods(fitted)), " ".join(filter(None, results)))
+
+
+def _methods(fitted: Fitted) -> Iterator[str]:
+    specification, family, cases = fitted.specification, fitted.family, fitted.cases
+    yield model_sentences(fitted.model)
+    how = "maximum likelihood" if family.has_likelihood else "quasi-likelihood"
+    how = "Firth's penalized likelihood" if specification.method == "firth" else how
+    dropped = cases.dropped.missing
+    omitted = f", after leaving out {counted(dropped, 'row')} with missing values" * bool(dropped)
+    yield f"The model was fitted by {how} to {counted(cases.nobs, 'observation')}{omitted}."
+    if (weights := specification.weights) is not None:
+        yield f"Rows had prior weights{f' given by {weights}' * isinstance(weights, str)}."
+    if family.dispersion is None:
+        yield "The dispersion was estimated from Pearson's statistic."
+    errors = "model-based standard errors"
+    if (cluster := specification.cluster) is not None:
+        name = f" by {cluster}" * isinstance(cluster, str)
+        errors = f"standard errors clustered{name} ({counted(cases.n_clusters, 'cluster')})"
+    elif specification.is_robust:
+        errors = f"robust ({specification.cov}) standard errors"
+    df = "" if np.isinf(fitted.df_tests) else f" and Student's t on {counted(fitted.df_tests, 'degree')} of freedom"
+    yield f"Confidence intervals (CI) are Wald's, with {errors}{df}."
+    yield f"We used the Python package deviance {__version__}."
+
+
+def _overall(fitted: Fitted, null: goodness.NullModel) -> Iterator[str]:
+    if fitted.model.shapes and np.isfinite(explained := goodness.deviance_explained(fitted, null)):
+        yield f"The model accounts for {max(explained, 0):.1%} of the deviance."
+    for name, (value, se) in fitted.family_parameters().items():
+        if np.isfinite(se):
+            yield f"The estimate of {name} is {number(value, 3)} (standard error {number(se, 2)})."
+
+
+def _averages(fitted: Fitted, level: float, interval: str) -> Iterator[str]:
+    """Where a coefficient has no meaning in the response's own terms, the average marginal effect has."""
+    model = fitted.model
+    if has_plain_effects(model) or len(model.shapes) > MOST_AVERAGES or model.main.width > 2 * MOST_AVERAGES:
+        return
+    try:
+        effects = marginal_effects(fitted, level=level)
+    except DevianceError:
+        return
+    levels, found = model.family.levels, []
+    for key, (estimate, *_, lower, upper) in zip(effects.index, effects.values, strict=True):
+        if np.isfinite(estimate) and (not levels or key[1] == levels[-1]):
+            name = key[0] if levels else key
+            change = f"for {name} against its baseline" if name.endswith("]") else f"per unit of {name}"
+            found.append(f"{with_interval(estimate, lower, upper, interval)} {change}")
+    subject = f"the chance that {model.response} is {levels[-1]}" if levels else mean_name(model)
+    if found:
+        yield f"Averaged over the fitted rows, {subject} differs by {'; by '.join(found)}."

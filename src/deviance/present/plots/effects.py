@@ -1,0 +1,194 @@
+"""The data with the fitted mean and its band, along one variable and by group."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from deviance.arrays import Array
+from deviance.data.columns import Column, Factor, label
+from deviance.errors import FormulaError, NotDefinedError
+from deviance.inference.fitted import Fitted
+from deviance.inference.grid import Variables, reference_grid, shown
+from deviance.inference.intervals import intervals
+from deviance.present.plots import style
+from deviance.present.plots.residuals import Shown, bin_count, binned
+from deviance.present.sentences import response_name
+
+MOST_PANELS = 6
+MOST_GROUPS = 4  # unless the user chooses the grouping
+MOST_LEVELS = 30
+
+
+def effects_figure(
+    fitted: Fitted, name: str | None = None, by: str | None = None, level: float = 0.95, ax: Any = None
+) -> tuple[Figure, str]:
+    """A panel for each variable, or for the one named; with the caption."""
+    variables = Variables(fitted)
+    by = None if by is None else variables.resolved(by)
+    if by is not None and fitted.family.levels:
+        raise FormulaError("Each level of the response has its own curve, which leaves no room for by=. Use means().")
+    candidates = [other for other in variables.names if other != by]
+    names = [variables.resolved(name)] if name is not None else _default_names(variables, candidates)
+    if not names:
+        raise NotDefinedError("The model has no predictor to plot the response against.")
+    if ax is not None and len(names) > 1:
+        raise FormulaError(f"ax= takes one panel. Choose its variable, as in plot_effects({names[0]!r}, ax=ax).")
+    with np.errstate(all="ignore"):
+        rows = Shown(fitted)
+        panels = [_Panel(rows, variables, name, by or _default_group(variables, name), level) for name in names]
+        if len(panels) == 1:
+            figure, ax = style.panel(ax)
+            axes = [ax]
+        else:
+            figure, axes = style.panels(len(panels), size=(4.6, 3.3))
+        for panel, ax in zip(panels, axes, strict=True):
+            panel.draw(ax)
+    if len(panels) > 1:
+        style.footnote(figure, rows.note)
+    elif rows.note:
+        style.remark(ax, " ".join([*panels[0].notes, rows.note]))
+    data = "observed shares" if fitted.family.classes else "the data"
+    caption = (
+        f"The fitted {'chance' if fitted.family.levels or fitted.family.has_trials else 'mean'} with its {level:.0%} "
+        f"confidence interval. Faint marks are {data}, which are not adjusted for the other predictors."
+    )
+    rest = len(candidates) - len(names) if name is None else 0
+    return figure, caption + f" Of {len(candidates):,} variables, {len(names)} are shown." * bool(rest)
+
+
+def _default_names(variables: Variables, names: list[str]) -> list[str]:
+    def is_legible(name: str) -> bool:
+        return not variables.is_factor(name) or len(variables.distinct(name)) <= MOST_LEVELS
+
+    return [name for name in names[: 3 * MOST_PANELS] if is_legible(name)][:MOST_PANELS]
+
+
+def _is_grouping(variables: Variables, name: str) -> bool:
+    return variables.is_factor(name) or len(np.unique(np.asarray(variables.column(name))[:50_000])) <= 2
+
+
+def _default_group(variables: Variables, name: str) -> str | None:
+    """A small factor that interacts with the variable; for a numeric one, failing that, the first small factor."""
+    if variables.fitted.family.levels:
+        return None
+    terms = [variables.read_by(*map(variables.nodes.__getitem__, term)) for term in variables.model.main.formula.terms]
+    partners = [other for term in terms if name in term for other in term]
+    for other in partners + ([] if _is_grouping(variables, name) else variables.names[:20]):
+        if other != name and _is_grouping(variables, other) and len(variables.distinct(other)) <= MOST_GROUPS:
+            return other
+    return None
+
+
+def _places(column: Column, values: Column) -> Array:
+    """Each row's position among the values."""
+    own, known = (c.codes if isinstance(c, Factor) else c for c in (column, values))
+    order = np.argsort(known)
+    return np.asarray(order[np.searchsorted(known[order], own)], dtype=float)
+
+
+class _Panel:
+    def __init__(self, rows: Shown, variables: Variables, name: str, by: str | None, level: float) -> None:
+        self.rows, self.name, self.by, fitted = rows, name, by, variables.fitted
+        column = rows.evidence.column(name)[rows.rows]
+        self.ticks = variables.distinct(name) if _is_grouping(variables, name) else None
+        self.x = np.asarray(column) if self.ticks is None else _places(column, self.ticks)
+        self.grid_x = np.linspace(self.x.min(), self.x.max(), 80) if self.ticks is None else np.arange(len(self.ticks))
+        at: dict[str, Any] = {name: self.grid_x} if self.ticks is None else {}
+        self.labels, self.groups = list(fitted.family.levels or ()), np.zeros(rows.n)
+        if by is not None:
+            self.labels, self.groups = self._grouped(variables, by, at)
+        grid = reference_grid(fitted, [name] if by is None else [name, by], at)
+        self.notes, bands = grid.notes, intervals(fitted, grid.target, level=level)
+        self.bands = bands.transpose(1, 0, 2) if fitted.family.levels else bands.reshape(-1, len(self.grid_x), 4)
+        offset = rows.block.offsets[0]
+        self.is_rate = offset is not None and grid.block.offsets[0] is None
+        self.y = rows.response.y / np.exp(offset) if self.is_rate else rows.response.y
+
+    def _grouped(self, variables: Variables, by: str, at: dict[str, Any]) -> tuple[list[str], Array]:
+        """A numeric variable is shown at three typical values, each with the rows that are nearest to it."""
+        column = self.rows.evidence.column(by)[self.rows.rows]
+        if _is_grouping(variables, by):
+            values = variables.distinct(by)
+            if len(values) > len(style.COLOURS):
+                raise FormulaError(
+                    f"{by} has {len(values):,} levels, and at most {len(style.COLOURS)} can be told apart."
+                )
+            return [label(value) for value in shown(values)], _places(column, values)
+        at[by] = np.unique(np.quantile(np.asarray(column), [1 / 6, 1 / 2, 5 / 6], method="lower"))
+        return [f"{value:.4g}" for value in at[by]], np.abs(np.asarray(column)[:, None] - at[by]).argmin(axis=1)
+
+    def draw(self, ax: Any) -> None:
+        family, model, handles = self.rows.family, self.rows.fitted.model, []
+        for j, band in enumerate(self.bands):
+            look, (estimate, _, lower, upper) = style.series(j), band.T
+            shift = 0.0 if self.ticks is None else 0.7 * ((j + 0.5) / len(self.bands) - 0.5)
+            self._data(ax, j, shift)
+            if self.ticks is None:
+                style.band(ax, self.grid_x, lower, upper, look["color"])
+                handles += ax.plot(self.grid_x, estimate, color=look["color"], linestyle=style.dashes(j), linewidth=1.8)
+            else:
+                ax.vlines(self.grid_x + shift, lower, upper, color=look["color"], linewidth=1.8, zorder=3)
+                handles += ax.plot(
+                    self.grid_x + shift,
+                    estimate,
+                    linestyle="",
+                    markeredgecolor="white",
+                    markersize=7.5,
+                    zorder=4,
+                    **look,
+                )
+        if self.ticks is not None:
+            step = -(-len(self.ticks) // MOST_LEVELS)
+            names = [style.literal(label(value), 18) for value in shown(self.ticks)][::step]
+            is_crowded = len(names) * max(map(len, names)) > 48
+            ax.set_xticks(self.grid_x[::step], names, **({"rotation": 45, "ha": "right"} if is_crowded else {}))
+            ax.set_xlim(-0.6, len(self.ticks) - 0.4)
+            ax.grid(False, axis="x")
+        if self.labels:
+            style.legend(
+                ax,
+                handles,
+                self.labels,
+                self.by or model.response,
+                loc="upper left",
+                bbox_to_anchor=(1, 1),
+                borderaxespad=0,
+            )
+        words = response_name(model) + " per unit of exposure" * self.is_rate
+        if family.levels or family.has_trials:
+            words = (
+                "Chance of each level"
+                if family.levels
+                else f"Chance that {model.response} is {family.classes[1]}"
+                if family.classes
+                else "Chance of success"
+            )
+        style.label(ax, x=self.name, y=words)
+        style.remark(ax, " ".join(self.notes))
+        if not family.classes:  # a band may run to infinity, far from any data
+            low, high = min(self.y.min(), np.nanmin(self.bands[..., 0], initial=np.inf)), self.y.max()
+            ax.set_ylim(
+                np.clip(
+                    ax.get_ylim(),
+                    1.6 * low - 0.6 * high - 1e-9,
+                    max(1.6 * high - 0.6 * low, 1.05 * np.nanmedian(self.bands[..., 3])) + 1e-9,
+                )
+            )
+
+    def _data(self, ax: Any, j: int, shift: float) -> None:
+        family, look = self.rows.family, style.series(j)
+        chosen = np.ones(self.rows.n, dtype=bool) if family.levels else self.groups == j
+        x, y = self.x[chosen] + shift, self.y[chosen]
+        if not len(x):
+            return
+        if family.classes:
+            bins = bin_count(len(x)) if self.ticks is None else len(self.ticks)
+            centres, shares, _ = binned(x, 1.0 * (y == j) if family.levels else y, bins)
+            ax.plot(centres, shares, linestyle="", alpha=0.45, markersize=4.5, **look)
+            return
+        if self.ticks is not None:
+            x = x + np.random.default_rng(j).uniform(-0.22, 0.22, len(x)) / len(self.bands)
+        style.points(ax, x, y, look["color"], max(self.rows.n, 400), look["marker"])

@@ -1,0 +1,75 @@
+"""The report of a fit: verdicts, the model, its effects, its diagnostics and the methods."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from deviance.data.columns import label
+from deviance.errors import DataError, DevianceWarning, NotDefinedError
+from deviance.inference.fitted import Fitted
+from deviance.inference.grid import Variables, shown
+from deviance.present.checks import Checks
+from deviance.present.description import wald_estimates
+from deviance.present.equation import Equation
+from deviance.present.page import Facts, Item, Page, Picture, Section, Table
+from deviance.present.plots.coefficients import coefficient_figure
+from deviance.present.plots.effects import effects_figure
+from deviance.present.plots.residuals import diagnostic_figure
+from deviance.present.sentences import Description
+from deviance.present.summary import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_ROWS = 10_000
+
+
+def report_of(
+    fitted: Fitted, summary: Summary, checks: Checks, equation: Equation, description: Description, rows: bool
+) -> Page:
+    symbols = dict(zip(equation.symbols["name"], equation.symbols.index, strict=True))
+    heading, *body = summary.coefficients
+    coefficients = [["", "coefficient", *heading[1:]], *([symbols.get(row[0], ""), *row] for row in body)]
+    sections = [
+        Section("Verdicts", [checks.headline, *checks.verdicts(), *checks.notes]),
+        Section("Model", [equation, Facts([*summary.setup[1:], *summary.measures])]),
+        Section(
+            "Effects",
+            [
+                description.results,
+                Table(coefficients, "The coefficients on the scale of the link, with Wald intervals and tests.", 2),
+                " ".join(summary.notes),
+                *_picture(lambda: coefficient_figure(fitted.model, wald_estimates(fitted, 0.95))),
+                *_picture(lambda: effects_figure(fitted)),
+            ],
+        ),
+        Section("Diagnostics", _picture(lambda: diagnostic_figure(fitted))),
+        Section("Methods", [description.methods]),
+        *([Section("Data", [_rows(fitted)])] if rows else []),
+    ]
+    return Page(summary.title, summary.setup[0][1], sections)
+
+
+def _picture(draw: Callable[[], tuple[Figure, str]]) -> list[Item]:
+    """A figure that has no meaning for this model gives way to the reason."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=DevianceWarning):  # gaps in a curve speak for themselves
+            return [Picture.captioned(draw)]
+    except (NotDefinedError, DataError) as reason:
+        return [f"A figure is left out. {reason}"]
+
+
+def _rows(fitted: Fitted) -> Table:
+    variables, cases, model = Variables(fitted), fitted.cases, fitted.model
+    response = [model.main.formula.response] if model.main.formula.response else []
+    names = variables.read_by(*response, *variables.nodes.values(), *model.offset_nodes(0))
+    first = np.arange(min(cases.rows.n, MOST_ROWS))
+    columns = [cases.index[first], *(shown(cases.column(name)[first]) for name in names)]
+    caption = (
+        "The fitted rows." if len(first) == cases.rows.n else f"The first {len(first):,} of {cases.rows.n:,} rows."
+    )
+    return Table([["row", *names], *([label(cell) for cell in row] for row in zip(*columns, strict=True))], caption)

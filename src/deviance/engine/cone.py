@@ -51,7 +51,7 @@ class Cone:
         return direction, is_strict
 
     def sides(self, inside: Array) -> Array:
-        """Directions on the cone's surface all around `inside`, as columns. In two dimensions they are its two edges."""
+        """Directions on the surface all around `inside`, as columns. In two dimensions they are the edges."""
         around = np.linalg.qr(inside[:, None], mode="complete").Q.T[1:_MOST_SIDES] if inside.any() else []
         return np.array([self.extreme(sign * aim) for aim in around for sign in (1, -1)]).reshape(-1, len(inside)).T
 

@@ -47,6 +47,14 @@ class Margin(NamedTuple):
     push: Mapping[int, PerRow]
 
 
+class ExponentialForm(NamedTuple):
+    """As text: the cumulant function b(θ), the canonical link θ(μ) and the variance function V(μ)."""
+
+    cumulant: str
+    canonical_link: str
+    variance: str
+
+
 class Family:
     """A distribution for the response, with its link.
 
@@ -56,6 +64,7 @@ class Family:
     name: str
     title: str
     notation: str  # the distribution of Y, as text
+    exponential_form: ExponentialForm | None = None
     default_link = "log"
     support: Support = NUMBERS
     means: Interval = REALS

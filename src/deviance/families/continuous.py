@@ -8,8 +8,8 @@ import numpy as np
 from scipy import special
 
 from deviance.arrays import PerRow
-from deviance.families.base import Predictor, TwoParameterFamily, positive_number, stats
-from deviance.families.exponential import ExponentialDispersion, ExponentialForm, PowerVariance
+from deviance.families.base import ExponentialForm, Predictor, TwoParameterFamily, positive_number, stats
+from deviance.families.exponential import ExponentialDispersion, PowerVariance
 from deviance.families.links import POSITIVE, BaseLink
 from deviance.families.response import POSITIVE_NUMBERS, Observed, Response
 from deviance.families.special import gamma_excess

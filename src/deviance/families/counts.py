@@ -8,8 +8,8 @@ import numpy as np
 from scipy import special
 
 from deviance.arrays import PerRow
-from deviance.families.base import Family, TwoParameterFamily, stats
-from deviance.families.exponential import ExponentialForm, PowerVariance
+from deviance.families.base import ExponentialForm, Family, TwoParameterFamily, stats
+from deviance.families.exponential import PowerVariance
 from deviance.families.links import POSITIVE, BaseLink
 from deviance.families.response import COUNTS, Observed, Response, is_whole
 from deviance.families.special import by_count, excess_step, factorial_excess, log_ratio, squarable_exp
@@ -63,7 +63,9 @@ class NegativeBinomial(Counts, TwoParameterFamily):
     """Counts with variance mu + mu^2 / theta. If `theta` is left out, it is estimated."""
 
     name, title, notation = "negative_binomial", "negative binomial", "NegativeBinomial(mean μ, theta)"
-    exponential_form = ExponentialForm("−theta·log(1 − exp(θ))", "log(μ / (μ + theta))", "μ + μ²/theta")
+    exponential_form: ExponentialForm | None = ExponentialForm(
+        "−theta·log(1 − exp(θ))", "log(μ / (μ + theta))", "μ + μ²/theta"
+    )
     parameter = "theta"
     boundaries: tuple[str | None, str | None] = (
         None,
@@ -133,7 +135,7 @@ class NegativeBinomial1(NegativeBinomial):
     """Counts with variance mu (1 + alpha): the negative binomial whose theta is mu / alpha."""
 
     name, title, notation = "negative_binomial_1", "NB1 negative binomial", "NegativeBinomial(mean μ, theta μ/alpha)"
-    exponential_form = None  # type: ignore[assignment]
+    exponential_form = None
     parameter, parameter_effect = "alpha", "more spread"
     boundaries = ("Alpha is zero: the counts are not overdispersed, and this is the Poisson fit.", None)
     reports_observed = True

@@ -5,7 +5,7 @@ The mean's estimate does not depend on φ, so they have one linear predictor unl
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,16 +17,7 @@ from deviance.families.special import log_ratio
 from deviance.families.stages import Eta, Jet, Pairs, Stages, information_of, through
 
 
-class ExponentialForm(NamedTuple):
-    """As text: the cumulant function b(θ), the canonical link θ(μ) and the variance function V(μ)."""
-
-    cumulant: str
-    canonical_link: str
-    variance: str
-
-
 class ExponentialDispersion(Family):
-    exponential_form: ExponentialForm
     canonical: str | None = None
     dispersion: float | None = None
 

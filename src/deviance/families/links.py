@@ -317,7 +317,10 @@ class Link(BaseLink):
         return self._inverse(eta)
 
     def mean(self, eta: PerRow) -> Jet:
-        return Jet(self._inverse(eta), self._slope(eta) + 0.0, self._curvature(eta))
+        slope, curvature = self._slope(eta) + 0.0, self._curvature(eta)
+        if self.means == UNIT:  # far out the mean is flat, though a formula for its slope may give 0 * inf
+            slope, curvature = np.nan_to_num(slope), np.nan_to_num(curvature)
+        return Jet(self._inverse(eta), slope, curvature)
 
     def complement(self, eta: PerRow) -> PerRow:
         complement = 1 - self._inverse(eta)

@@ -11,8 +11,8 @@ from scipy import special
 from deviance.arrays import PerRow
 from deviance.data.columns import Factor
 from deviance.errors import DataError, counted, listed
-from deviance.families.base import Family, TwoParameterFamily, stats
-from deviance.families.exponential import ExponentialDispersion, ExponentialForm
+from deviance.families.base import ExponentialForm, Family, TwoParameterFamily, stats
+from deviance.families.exponential import ExponentialDispersion
 from deviance.families.links import UNIT, BaseLink
 from deviance.families.response import OPEN_PROPORTIONS, PROPORTIONS, Observed, Response, is_whole
 from deviance.families.special import excess_step, factorial_excess, log_choose, squarable_exp, trigamma

@@ -17,6 +17,7 @@ from deviance.families.response import NON_NEGATIVE, POSITIVE_NUMBERS
 class _Quasi(Family):
     dispersion: float | None = None
     has_likelihood = discrete = offers_firth = False
+    exponential_form: Any = None
     variance_name: str | None = None
 
     @property

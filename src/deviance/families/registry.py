@@ -70,3 +70,16 @@ def with_parts(family: Family, *, dispersion: bool, zero_inflation: bool, hurdle
         raise FormulaError("Give zero_inflation= or hurdle=, not both: they are two accounts of the same zeros.")
     family = family.with_modelled_spread() if dispersion else family
     return ZeroInflated(family) if zero_inflation else Hurdle(family) if hurdle else family
+
+
+def table_of_families() -> str:
+    """The built-in families as a Markdown table, which the manual shows."""
+    lines = [
+        "| `family` | response | default link | distribution | b(θ) | canonical link θ(μ) | V(μ) |",
+        "|" + " --- |" * 7,
+    ]
+    for name, build in FAMILIES.items():
+        family = ChiSquared(df=1) if build is ChiSquared else build()
+        cells = [f"`{name}`", family.support.description, family.default_link, family.notation]
+        lines.append("| " + " | ".join([*cells, *(family.exponential_form or ("",) * 3)]) + " |")
+    return "\n".join(lines)

@@ -10,9 +10,9 @@ from scipy import special
 
 from deviance.arrays import PerRow, per_row
 from deviance.errors import FormulaError
-from deviance.families.base import Family, Predictor, positive_number
+from deviance.families.base import ExponentialForm, Family, Predictor, positive_number
 from deviance.families.distributions import CompoundPoisson
-from deviance.families.exponential import ExponentialDispersion, ExponentialForm, ModelledDispersion, PowerVariance
+from deviance.families.exponential import ExponentialDispersion, ModelledDispersion, PowerVariance
 from deviance.families.links import BaseLink
 from deviance.families.response import NON_NEGATIVE, POSITIVE_NUMBERS, Response
 from deviance.families.special import by_count, gamma_excess

@@ -4,11 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import pandas as pd
 
 from deviance.data.files import Source, doubts_of, read_file
-from deviance.errors import warn
+from deviance.errors import DataError, DevianceError, warn
+from deviance.families.base import Family
+from deviance.families.links import BaseLink
+from deviance.fit import Fit
+from deviance.fit.base import Modelled
+from deviance.fit.saving import SUMMARY_PARTS
+from deviance.formula.evaluate import Functions
+from deviance.present.summary import Summary
+from deviance.storage import document
+from deviance.storage.fitted import fitted_from
 
 
 def read(
@@ -47,3 +57,42 @@ def read(
     for doubt in doubts_of(table).values():
         warn(doubt)
     return table.to_pandas(ignore_metadata=True)
+
+
+class SavedFit(Fit):
+    """A fit as `load` returns it. What needs the fitted rows, such as `check()`, raises `NotDefinedError`."""
+
+    def __init__(
+        self, saved: document.Document, family: Family | None, link: BaseLink | None, functions: Functions
+    ) -> None:
+        self._fitted, self._null, self._findings = fitted_from(saved, family, link, functions)
+        Modelled.__init__(self, self._fitted.model, self._fitted.cases)
+        self._iterations: int = saved["iterations"]
+        self._summary = Summary(**{name: saved["summary"][name] for name in SUMMARY_PARTS})
+
+    @property
+    def iterations(self) -> int:
+        return self._iterations
+
+    def summary(self) -> Summary:
+        return self._summary
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    family: Family | None = None,
+    link: BaseLink | None = None,
+    functions: Functions | None = None,
+) -> SavedFit:
+    """Read a model that `save` wrote, in this release or an earlier one. No code in the file is run.
+
+    A model that was fitted with a `family`, a `link` or `functions` of your own needs the same ones again.
+    """
+    saved = document.read(Path(path).expanduser())
+    try:
+        return SavedFit(saved, family, link, functions or {})
+    except DevianceError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as fault:
+        raise DataError(f"{path} does not describe a model that can be rebuilt: {fault}.") from None

@@ -54,7 +54,8 @@ class _File:
             counts = connection.execute(
                 f"SELECT j, {spelling.spelling('cell', source)}, count(*), min(cell) FROM "
                 f"(SELECT j, {spelling.tidied('raw')} AS cell FROM "
-                f"(SELECT unnest([{cells}]) AS raw, unnest({list(width)}) AS j FROM {grid.cells})) GROUP BY ALL ORDER BY ALL"
+                f"(SELECT unnest([{cells}]) AS raw, unnest({list(width)}) AS j FROM {grid.cells})) "
+                "GROUP BY ALL ORDER BY ALL"
             ).fetchall()
             if grid.separator:
                 require_whole_rows(connection, grid)

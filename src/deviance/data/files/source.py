@@ -95,10 +95,11 @@ def require_same_columns(names: Mapping[str, Sequence[str]]) -> None:
 @contextmanager
 def blaming(path: str, *faults: type[Exception]) -> Iterator[None]:
     """Turn a library's complaint into an error that names the file."""
+    expected: tuple[type[Exception], ...] = (OSError, *faults)
     try:
         yield
     except DataError:
         raise
-    except (OSError, *faults) as fault:
+    except expected as fault:
         cause = getattr(fault, "strerror", None) or str(fault).partition("\n")[0]
         raise DataError(f"Cannot read {shown(path)}: {cause.rstrip('.')}.") from None

@@ -26,9 +26,9 @@ _SPELLINGS = {
     "decimal .": rf"[-+−]?(\d+\.?\d*|\.\d+){_EXPONENT}",
     "either ,": r"[-+−]?[1-9]\d{0,2},\d{3}",
     "decimal ,": rf"[-+−]?\d*,\d+{_EXPONENT}",
-    "grouped .": r"[-+−]?[1-9]\d{0,2}([,'’\x{202f} ]\d{3})+\.\d+|[-+−]?[1-9]\d{0,2}(,\d{3})+",
-    "grouped ,": r"[-+−]?[1-9]\d{0,2}([.'’\x{202f} ]\d{3})+,\d+|[-+−]?[1-9]\d{0,2}(\.\d{3})+",
-    "grouped": r"[-+−]?[1-9]\d{0,2}(['’\x{202f} ]\d{3})+",
+    "grouped .": r"[-+−]?[1-9]\d{0,2}([,'\x{2019}\x{202f} ]\d{3})+\.\d+|[-+−]?[1-9]\d{0,2}(,\d{3})+",
+    "grouped ,": r"[-+−]?[1-9]\d{0,2}([.'\x{2019}\x{202f} ]\d{3})+,\d+|[-+−]?[1-9]\d{0,2}(\.\d{3})+",
+    "grouped": r"[-+−]?[1-9]\d{0,2}(['\x{2019}\x{202f} ]\d{3})+",
     "limit": r"(?i:[-+−]?inf(inity)?)|NaN|nan",
     "truth": "(?i:true|false)",
     "date": rf"{_ISO_DATE}([ T]00:00(:00)?)?",
@@ -43,6 +43,7 @@ _NUMBERS = {
     *(f"{kind} {mark}" for kind in ("either", "decimal", "grouped") for mark in ".,"),
 }
 _NUMERALS = _NUMBERS | {"code"}
+_DATES = {"date", "time", "given date", "local date"}
 _NOTHING = {"blank", "missing"}
 
 
@@ -147,28 +148,28 @@ def _numbers(name: str, census: Census, source: Source, usual_mark: str | None) 
         return Reading(doubt=Doubt(example, reason))
     if mark != "," and census.keys() <= {"whole", "decimal .", "either .", *_NOTHING} and "either ," not in census:
         return Reading("replace({}, '−', '-')::DOUBLE")
-    grouping = literal(rf"[{'.' if mark == ',' else ','}'’\x{{{{202f}}}} ]")
+    grouping = literal(rf"[{'.' if mark == ',' else ','}'\x{{{{2019}}}}\x{{{{202f}}}} ]")
     return Reading(f"translate(regexp_replace({{}}, {grouping}, '', 'g'), ',−', '.-')::DOUBLE")
 
 
 def _doubt(name: str, census: Census, source: Source) -> Doubt | None:
     """Text that is more likely to be spoilt numbers or dates than the levels of a factor."""
-    as_labels = f"If the column holds labels, say {option('text', name)}."
-    dates = {"date", "time", "given date", "local date"}
-    values = (_NUMERALS - {"limit"}) | dates | {"truth"}
-    if "mark" in census and "word" not in census and census.keys() & values:
-        example = census["mark"].example
-        return Doubt(
-            example, f"which may mean missing. If so, say {option('missing', *source.missing, example)}. {as_labels}"
-        )
-    if "local date" in census and census.keys() <= dates:
-        reason = f"a date that needs its format, such as {option('dates', '%d/%m/%Y')}. {as_labels}"
-        return Doubt(census["local date"].example, reason)
-    odd = [seen for kind, seen in census.items() if kind not in _NUMERALS]
-    total = sum(seen.cells for seen in census.values())
-    if odd and (census.keys() <= _NUMERALS | {"dressed"} or 5 * sum(seen.cells for seen in odd) <= total):
-        reason = f"which is not a plain number. Correct it, or declare it missing with {option('missing', *source.missing, odd[0].example)}. {as_labels}"
-        return Doubt(odd[0].example, reason)
-    if "word" in census and 5 * sum(census[kind].cells for kind in census.keys() & dates) >= 4 * total:
-        return Doubt(census["word"].example, f"which is not a date. Correct it. {as_labels}")
+
+    def doubt(kind: str, reason: str, advice: str = "") -> Doubt:
+        example = census[kind].example
+        advice = advice or option("missing", *source.missing, example)
+        return Doubt(example, f"{reason} {advice}. If the column holds labels, say {option('text', name)}.")
+
+    def are_most(kinds: set[str]) -> bool:
+        counts = {kind: seen.cells for kind, seen in census.items()}
+        return sum(counts.get(kind, 0) for kind in kinds) >= 0.8 * sum(counts.values())
+
+    if "mark" in census and "word" not in census and len(census) > 1:
+        return doubt("mark", "which may mean missing. If so, say")
+    if "local date" in census and census.keys() <= _DATES:
+        return doubt("local date", "a date that needs its format, such as", option("dates", "%d/%m/%Y"))
+    if (odd := census.keys() - _NUMERALS) and (odd == {"dressed"} or are_most(_NUMERALS)):
+        return doubt(min(odd), "which is not a plain number. Correct it, or make it missing with")
+    if (odd := census.keys() - _DATES) and are_most(_DATES):
+        return doubt(min(odd), "which is not a date. Correct it, or make it missing with")
     return None

@@ -74,6 +74,7 @@ def require_whole_rows(connection: Any, grid: Grid) -> None:
 
 def _opened(path: str, encoding: str | None) -> TextIO:
     """PyArrow decompresses by the file's extension."""
+    raw: Any
     if path == STANDARD_INPUT:
         raw = io.BytesIO(sys.stdin.buffer.read())
     else:

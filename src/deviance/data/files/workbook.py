@@ -24,8 +24,8 @@ def sheet_grid(connection: Any, path: str, source: Source) -> Grid:
     if source.sheet is None and len(book.sheet_names) > 1:
         others = book.sheet_names[1:]
         warn(
-            f"{path} has several sheets, and the first, {sheet!r}, was read. To read {listed(map(repr, others), last='or')}, "
-            f"say {option('sheet', others[0])}."
+            f"{path} has several sheets, and the first, {sheet!r}, was read. "
+            f"To read {listed(map(repr, others), last='or')}, say {option('sheet', others[0])}."
         )
     top = texts.slice(0, (source.skip or 0) + HEAD_ROWS)
     head = [list(map(tidy, row)) for row in zip(*(column.to_pylist() for column in top.columns), strict=True)]

@@ -1,0 +1,1 @@
+"""Saved models: versioned JSON that holds no training rows and no code."""

@@ -1,0 +1,68 @@
+"""A family as its name, arguments and link. One of the user's own is code, so only its name is stored."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from deviance.arrays import Array
+from deviance.errors import FormulaError
+from deviance.families.base import Family
+from deviance.families.links import LINKS, BaseLink, PowerLink
+from deviance.families.registry import FAMILIES, as_family
+from deviance.storage.document import Document
+
+# A link that is handed over again must give the saved means at these values of the predictor.
+_PROBES = np.array([-1.5, -0.25, 0.25, 1.5])
+
+
+def family_entry(family: Family) -> Document:
+    """Of a family as it was given to `glm`, without the parts that further formulas add."""
+    is_own = family.name not in FAMILIES or not _is_built_in(family)
+    arguments = {} if is_own else family.arguments
+    return {"name": family.name, "own": is_own, "arguments": arguments, "link": _link_entry(family.link)}
+
+
+def _is_built_in(family: Family) -> bool:
+    def classes(of: Family) -> list[type]:
+        return [type(part) for part in (of, *vars(of).values()) if isinstance(part, Family)]
+
+    try:
+        return classes(FAMILIES[family.name](**family.arguments)) == classes(family)
+    except (TypeError, FormulaError):  # a subclass with arguments of its own
+        return False
+
+
+def _link_entry(link: BaseLink) -> Document:
+    if type(link) is PowerLink:
+        return {"name": link.name, "power": link.k}
+    if type(link) is type(LINKS.get(link.name)):
+        return {"name": link.name}
+    return {"name": link.name, "own": True, "means": _means(link)}
+
+
+def _means(link: BaseLink) -> Array:
+    with np.errstate(all="ignore"):
+        return np.asarray(link.inverse(_PROBES), dtype=float)
+
+
+def family_from(entry: Document, own_family: Family | None, own_link: BaseLink | None) -> Family:
+    if not entry["own"]:
+        family = FAMILIES[entry["name"]](**entry["arguments"])
+    elif own_family is None or (family := as_family(own_family)).name != entry["name"]:
+        raise needed("family", entry["name"], "family=...")
+    link = entry["link"]
+    if not link.get("own"):
+        return family.with_link(PowerLink(link["power"]) if "power" in link else link["name"])
+    family = as_family(family, own_link)
+    if not np.allclose(_means(family.link), link["means"], rtol=1e-9, atol=0, equal_nan=True):
+        raise needed("link", link["name"], "link=...")
+    return family
+
+
+def needed(kind: str, name: Any, argument: str) -> FormulaError:
+    return FormulaError(
+        f"The model was fitted with your own {kind} {name!r}, and a saved model holds no code. "
+        f"Hand over the same {kind} again: dv.load(path, {argument})."
+    )

@@ -1,0 +1,118 @@
+"""What was asked for, and how rows become columns: formulas, levels, knots and centres."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from deviance.families.base import Family
+from deviance.families.links import BaseLink
+from deviance.families.registry import as_family
+from deviance.formula.coding import CodedTerm, Coding, Shape
+from deviance.formula.evaluate import Functions
+from deviance.formula.syntax import Node, parse_expression
+from deviance.formula.terms import Formula
+from deviance.model.model import Model
+from deviance.model.specification import Specification
+from deviance.storage.document import Document
+from deviance.storage.family import family_entry, family_from, needed
+
+_ARGUMENTS = (
+    *("weights", "frequencies", "offset", "exposure", "zero_inflation", "hurdle", "dispersion"),
+    *("method", "cov", "cluster", "missing"),
+)
+
+
+def model_entries(specification: Specification, model: Model) -> Document:
+    given = {name: getattr(specification, name) for name in _ARGUMENTS}
+    codings = {p.source: coding for p, coding in zip(model.predictors, model.codings, strict=True) if coding}
+    return {
+        "call": {"formula": str(specification.formula), **{name: _argument(value) for name, value in given.items()}},
+        "family": family_entry(as_family(specification.family, specification.link)),
+        "response": {"name": model.response, "learned": model.family.learned},
+        "formulas": {source: _coding_entry(coding) for source, coding in codings.items()},
+        "offsets": [node.text for node in model.offsets],
+        "offset_was_array": model.has_array_offset,
+        "learned": model.learned,
+        "functions": sorted({name for name in _calls(model) if name in model.functions}),
+    }
+
+
+def _argument(value: Any) -> Any:
+    """An array has a value for each training row, so it is not stored."""
+    return value if isinstance(value, str | int | float | None) else "an array"
+
+
+def _calls(model: Model) -> Iterator[str]:
+    """The functions that a prediction needs."""
+    for k, coding in enumerate(model.codings):
+        for node in (*(coding.formula.variables.values() if coding else ()), *model.offset_nodes(k)):
+            yield from (part.value for part in node.walk() if part.kind == "call")
+
+
+def _coding_entry(coding: Coding) -> Document:
+    formula = coding.formula
+    shapes = {text: shape for term in coding.terms for text, shape in zip(term.variables, term.shapes, strict=True)}
+    return {
+        "response": formula.response and formula.response.text,
+        "intercept": formula.intercept,
+        "intercept_column": coding.has_intercept,
+        "variables": [_variable_entry(text, shapes[text]) for text in formula.variables],
+        "terms": [{"variables": term.variables, "drops_first_level": term.skips} for term in coding.terms],
+        "offsets": [node.text for node in formula.offsets],
+    }
+
+
+def _variable_entry(text: str, shape: Shape) -> Document:
+    labels = {} if shape.labels is None else {"levels" if shape.is_factor else "columns": shape.labels}
+    return {"expression": text, "name": shape.name, **labels}
+
+
+def model_from(
+    saved: Document, family: Family | None, link: BaseLink | None, functions: Functions
+) -> tuple[Specification, Model]:
+    for name in saved["functions"]:
+        if name not in functions:
+            raise needed("function", name, f"functions={{{name!r}: ...}}")
+    functions = {name: functions[name] for name in saved["functions"]}
+    specification = Specification(
+        family=family_from(saved["family"], family, link), functions=functions, **saved["call"]
+    )
+    family = specification.full_family().with_learned(saved["response"]["learned"])
+    codings = {source: _coding_from(entry) for source, entry in saved["formulas"].items()}
+    return specification, Model(
+        family,
+        saved["response"]["name"],
+        tuple(codings.get(predictor.source) for predictor in family.predictors),
+        _nodes(saved["offsets"]),
+        saved["offset_was_array"],
+        saved["learned"],
+        functions,
+    )
+
+
+def _nodes(texts: list[str]) -> tuple[Node, ...]:
+    return tuple(map(parse_expression, texts))
+
+
+def _coding_from(entry: Document) -> Coding:
+    shapes = {variable["expression"]: _shape_from(variable) for variable in entry["variables"]}
+    terms: list[CodedTerm] = []
+    for term in entry["terms"]:
+        start, variables = terms[-1].stop if terms else int(entry["intercept_column"]), tuple(term["variables"])
+        terms.append(
+            CodedTerm(variables, tuple(map(shapes.__getitem__, variables)), tuple(term["drops_first_level"]), start)
+        )
+    formula = Formula(
+        entry["response"] and parse_expression(entry["response"]),
+        tuple(term.variables for term in terms),
+        {text: parse_expression(text) for text in shapes},
+        entry["intercept"],
+        _nodes(entry["offsets"]),
+    )
+    return Coding(formula, tuple(terms), entry["intercept_column"])
+
+
+def _shape_from(variable: Document) -> Shape:
+    labels = variable.get("levels", variable.get("columns"))
+    return Shape(variable["name"], labels and tuple(labels), "levels" in variable)

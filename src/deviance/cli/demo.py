@@ -2,29 +2,41 @@
 
 from __future__ import annotations
 
-import deviance as dv
-from deviance.present.text import aligned, wrapped
+import textwrap
 
-FORMULA = "Claims ~ District + Group + Age + offset(log(Holders))"
+import deviance as dv
+from deviance.cli.output import shown
+from deviance.present.text import wrapped
+
+FORMULA = "art ~ fem + mar + kid5 + ment"
+
+
+def _step(words: str, code: str, result: object) -> None:
+    print(wrapped(words), textwrap.indent(code, "    >>> "), result, sep="\n\n", end="\n\n\n")
 
 
 def run() -> None:
-    claims = dv.datasets.load("insurance")
-    print(wrapped(dv.datasets.about("insurance")), claims.head(4).to_string(), sep="\n\n")
+    students = dv.datasets.load("biochemists")
+    _step(dv.datasets.about("biochemists"), 'students = dv.datasets.load("biochemists")', students.head(3))
 
-    print("\nClaims are counts, and more holders make more of them: a Poisson model with an offset.\n")
-    print(f'    claims = dv.datasets.load("insurance")\n    fit = dv.glm("{FORMULA}", claims, family="poisson")\n')
-    fit = dv.glm(FORMULA, claims, family="poisson")
-    print(fit)
+    first = dv.glm(FORMULA, students, family="poisson")
+    _step(
+        "Do articles (art) depend on sex, marriage, young children (kid5) and the mentor's output (ment)? "
+        "They are counts, so start with a Poisson model, and check it.",
+        f'first = dv.glm("{FORMULA}", students, family="poisson")\nfirst.check()',
+        first.check(),
+    )
 
-    print("\nExponentiated, each coefficient is a ratio of claim rates against the baseline level.\n")
-    print("    fit.table(exponentiate=True)\n")
-    ratios = fit.table(exponentiate=True).drop("Intercept")
-    rows = [
-        [str(name), *(f"{row[key]:.2f}" for key in ("estimate", "lower", "upper"))] for name, row in ratios.iterrows()
-    ]
-    print(*aligned([["", "rate ratio", "95% lower", "95% upper"], *rows]), sep="\n")
-
-    fewer = 1 - ratios["estimate"]["Age[>35]"]
-    print(f"\nFor the same district and engine, drivers over 35 claim {fewer:.0%} less often than those under 25.")
-    print('\nNow try your own table:\n\n    deviance fit FILE.csv "y ~ x + group" --family poisson')
+    fit = first.update(". ~ . - ment + log1p(ment)", family="negative_binomial")
+    _step(
+        "Let the counts vary more than a Poisson allows, and let the mentor's effect level off.",
+        'fit = first.update(". ~ . - ment + log1p(ment)", family="negative_binomial")\nfit',
+        fit,
+    )
+    _step("Is it better?", "dv.compare(first=first, fit=fit)", shown(dv.compare(first=first, fit=fit)))
+    _step("Which terms matter?", "fit.anova()", shown(fit.anova()))
+    _step("What does it say?", "fit.describe()", fit.describe())
+    print(
+        'Now try your own table:\n\n    deviance suggest FILE.csv "y ~ x + group"\n'
+        '    deviance fit FILE.csv "y ~ x + group" --family poisson --check --report report.html'
+    )

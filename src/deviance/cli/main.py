@@ -1,105 +1,206 @@
-"""The commands. Heavy libraries are imported inside them, so that `--help` is quick."""
+"""The commands and their help. Heavy libraries are imported inside them, so that `--help` is quick."""
 
 from __future__ import annotations
 
+import io
+import os
 import sys
 import warnings
-from dataclasses import asdict, dataclass
 from typing import Annotated, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App, CycloptsError, Parameter
 
 import deviance as dv
+from deviance.cli.options import BayesOptions, FileOptions, ModelOptions
+from deviance.cli.wording import for_the_shell
 from deviance.errors import DevianceError, DevianceWarning
 
-app = App(name="deviance", version=dv.__version__, help="Generalized linear models from the shell.")
+
+def _examples(*commands: str) -> str:
+    return "\n  deviance ".join(["Examples:", *commands])
 
 
-@Parameter(name="*")
-@dataclass
-class ModelOptions:
-    """The model arguments of `glm`.
-
-    Parameters
-    ----------
-    family
-        The distribution of the response, such as binomial, poisson, gamma or negative_binomial.
-    link
-        The link function, if not the family's default.
-    weights
-        Prior weights: a column or an expression.
-    frequencies
-        How often each row occurred.
-    offset
-        Added to the linear predictor.
-    exposure
-        Its logarithm is added to the linear predictor.
-    zero_inflation
-        A formula such as "~ 1" for the chance of a structural zero.
-    hurdle
-        A formula for the chance of a count above zero.
-    dispersion
-        A formula for the spread.
-    method
-        Maximum likelihood, or Firth's penalty.
-    missing
-        What to do with rows that have missing values.
-    """
-
-    family: str | None = None
-    link: str | None = None
-    weights: str | None = None
-    frequencies: str | None = None
-    offset: str | None = None
-    exposure: str | None = None
-    zero_inflation: str | None = None
-    hurdle: str | None = None
-    dispersion: str | None = None
-    method: Literal["ml", "firth"] = "ml"
-    missing: Literal["drop", "raise"] = "drop"
+app = App(
+    name="deviance",
+    version=dv.__version__,
+    default_parameter=Parameter(negative="", show_default=False),
+    help_format="plaintext",
+    help="Generalized linear models, from a spreadsheet to a checked model and a report.",
+    help_epilogue=_examples(
+        "demo",
+        'suggest birds.xlsx "n ~ habitat"',
+        'fit birds.xlsx "n ~ habitat" --family poisson --report n.html',
+        "fit --help",
+    ),
+)
 
 
-@app.command
+@app.command(
+    sort_key=1,
+    help_epilogue=_examples(
+        'fit d.csv "y ~ x * dose" --family poisson --check --anova',
+        'fit d.csv "y ~ dose" --levels dose=low,high --report d.html',
+        'fit d.xlsx "y ~ x" --family binomial --save model.json',
+    ),
+)
 def fit(
     data: str,
     formula: str,
     /,
     *,
+    family: Annotated[str | None, Parameter(group="The model")] = None,
     model: ModelOptions | None = None,
-    json: Annotated[bool, Parameter(negative="")] = False,
+    check: bool = False,
+    group: str | None = None,
+    time: str | None = None,
+    anova: bool = False,
+    anova_type: Literal[1, 2, 3] | None = None,
+    exponentiate: bool = False,
+    report: str | None = None,
+    save: str | None = None,
+    json: bool = False,
+    file: FileOptions | None = None,
+    sampling: BayesOptions | None = None,
 ) -> None:
     """Fit a model to a file and print its summary.
 
-    Parameters
-    ----------
-    data
-        A CSV or Parquet file.
-    formula
-        An R formula, such as "Claims ~ Age + offset(log(Holders))".
-    json
-        Print the results as one JSON object.
+    Args:
+        data: A CSV, text, gzip, Parquet or Excel file, a pattern in quotes, or - for standard input.
+        formula: An R formula, such as "y ~ x + group".
+        family: Such as binomial, poisson, gamma or "tweedie(power=1.5)". The default is gaussian.
+        check: Test the model's assumptions, and say what to do about those that fail.
+        group: Check independence within the groups of this column.
+        time: Check independence along this column.
+        anova: Test each term.
+        anova_type: Test each term in order (1), after the others (2, the default), or by type 3.
+        exponentiate: Also give the coefficients as ratios, such as odds ratios.
+        report: Write a report with checks and plots to this HTML file.
+        save: Write the model to this JSON file, for the predict command.
+        json: Print the results as one JSON object.
     """
-    from deviance.cli.output import as_json
+    from deviance.cli import fitting
 
-    result = dv.glm(
-        formula, data, **{name: value for name, value in asdict(model or ModelOptions()).items() if value is not None}
-    )
-    print(as_json(result) if json else result)
+    wishes = fitting.Wishes(check, group, time, anova_type or (2 if anova else None), exponentiate, report, save, json)
+    arguments = (model or ModelOptions()).arguments(family)
+    fitting.fit((file or FileOptions()).source(data), formula, arguments, sampling or BayesOptions(), wishes)
 
 
-@app.command
+@app.command(
+    sort_key=2,
+    help_epilogue=_examples(
+        'compare d.csv "y ~ x" "y ~ x * dose" --family poisson --anova',
+        'compare d.csv "y ~ x" --family gamma --family weibull',
+    ),
+)
+def compare(
+    data: str,
+    /,
+    *formulas: Annotated[str, Parameter(required=True)],
+    family: Annotated[list[str] | None, Parameter(group="The model")] = None,
+    model: ModelOptions | None = None,
+    criterion: Literal["aicc", "aic", "bic", "qaic", "qaicc"] = "aicc",
+    anova: bool = False,
+    json: bool = False,
+    file: FileOptions | None = None,
+) -> None:
+    """Fit each formula with each family, and rank the fits.
+
+    Args:
+        data: A file, as for the fit command.
+        formulas: One R formula or several.
+        family: The distribution of the response. Repeat it to compare families.
+        criterion: What to rank by. The default is aicc.
+        anova: Also test each model against the next smaller one. They must then be nested.
+        json: Print the results as one JSON object.
+    """
+    from deviance.cli import fitting
+
+    families = [(model or ModelOptions()).arguments(name) for name in family or ["gaussian"]]
+    fitting.compare((file or FileOptions()).source(data), formulas, families, criterion, anova, json)
+
+
+@app.command(
+    sort_key=3,
+    help_epilogue=_examples(
+        'suggest looms.csv "breaks ~ wool * tension"', 'suggest claims.xlsx "n ~ age" --exposure years'
+    ),
+)
+def suggest(
+    data: str,
+    formula: str,
+    /,
+    *,
+    model: ModelOptions | None = None,
+    json: bool = False,
+    file: FileOptions | None = None,
+) -> None:
+    """Fit, check and rank the families that suit the response.
+
+    Args:
+        data: A file, as for the fit command.
+        formula: An R formula.
+        json: Print the results as one JSON object.
+    """
+    from deviance.cli import fitting
+
+    fitting.suggest((file or FileOptions()).source(data), formula, (model or ModelOptions()).arguments(), json)
+
+
+@app.command(
+    sort_key=4,
+    help_epilogue=_examples(
+        "predict model.json new.csv", "predict model.json new.xlsx --intervals prediction --out out.csv"
+    ),
+)
+def predict(
+    model: str,
+    data: str,
+    /,
+    *,
+    out: str | None = None,
+    intervals: Literal["confidence", "prediction"] | None = None,
+    level: float = 0.95,
+    scale: Literal["response", "link"] = "response",
+    file: FileOptions | None = None,
+) -> None:
+    """Add a saved model's predictions to the rows of a file, and print them as CSV.
+
+    Args:
+        model: A file that fit --save wrote.
+        data: A file with the model's predictors, as for the fit command.
+        out: Write to this CSV or Parquet file instead.
+        intervals: Add limits for the mean (confidence), or for a new response (prediction).
+        level: That of the intervals. The default is 0.95.
+        scale: Predict the mean (response, the default), or the linear predictor.
+    """
+    from deviance.cli import predicting
+
+    predicting.predict(model, (file or FileOptions()).source(data), out, intervals, level, scale)
+
+
+@app.command(sort_key=5, help_epilogue="")
 def demo() -> None:
-    """Analyse a small published table of insurance claims."""
+    """Analyse a small published table, with the code for each step."""
     from deviance.cli.demo import run
 
     run()
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
-        warnings.simplefilter("always", DevianceWarning)
-        warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+        warnings.simplefilter("default", DevianceWarning)
+        warnings.showwarning = lambda message, *_, **__: print(for_the_shell(f"warning: {message}"), file=sys.stderr)
         try:
-            app(arguments)
+            app(arguments, print_error=False, exit_on_error=False, result_action="return_none")
+            sys.stdout.flush()
+        except CycloptsError as error:
+            print(f"error: {error}\nSee deviance --help, or a command's own --help.", file=sys.stderr)
+            sys.exit(2)
         except DevianceError as error:
-            sys.exit(f"error: {error}")
+            print(for_the_shell(f"error: {error}"), file=sys.stderr)
+            sys.exit(1)
+        except BrokenPipeError:  # as under `| head`; Python would complain again when it flushes at exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(141)

@@ -1,28 +1,63 @@
-"""Results for other programs to read."""
+"""Results for people and for other programs."""
 
 from __future__ import annotations
 
 import json
+import os
+import sys
 from math import isfinite, isnan
 from typing import Any
 
-from deviance.fit import Fit
+import numpy as np
+import pandas as pd
 
-_BY_NAME = ("coef", "se", "statistic", "pvalues", "family_params", "r2")
-_PLAIN = (
-    *("formula", "link", "nobs", "df_residual", "n_params", "dispersion", "deviance", "null_deviance"),
-    *("loglik", "aic", "aicc", "bic", "converged", "iterations", "aliased", "separated"),
-)
+from deviance.errors import DataError
+from deviance.present.text import aligned, number, pvalue, wrapped
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def shown(table: pd.DataFrame) -> str:
+    """Every row and column, with the table's notes."""
+
+    def cell(name: str, value: float) -> str:
+        if name == "pvalue" or isnan(value):
+            return pvalue(value)
+        if name in ("df", "n_params") and float(value).is_integer():
+            return f"{value:.0f}"
+        if name in ("weight", "relative_likelihood"):
+            return f"{value:.3f}"
+        return number(value) if name in ("estimate", "se", "lower", "upper") else f"{value:.2f}"
+
+    rows = [[str(label), *(cell(name, value) for name, value in row.items())] for label, row in table.iterrows()]
+    notes = [wrapped(text, "- ") for text in getattr(table, "notes", ())]
+    return "\n".join([*aligned([["", *table.columns], *rows]), *notes])
+
+
+def print_json(results: dict[str, Any]) -> None:
+    print(json.dumps(_valid(results), indent=2, allow_nan=False))
 
 
 def _valid(value: Any) -> Any:
     """JSON has no NaN or infinity: they become null and the texts "inf" and "-inf"."""
+    if isinstance(value, pd.DataFrame):
+        value = value.to_dict("index")
+    if isinstance(value, dict | pd.Series):
+        return {str(key): _valid(item) for key, item in value.items()}
+    value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, float) and not isfinite(value):
         return None if isnan(value) else str(value)
     return value
 
 
-def as_json(fit: Fit) -> str:
-    plain = {name: _valid(getattr(fit, name)) for name in _PLAIN}
-    named = {name: {key: _valid(value) for key, value in getattr(fit, name).items()} for name in _BY_NAME}
-    return json.dumps({"family": fit.family.name, **plain, **named}, indent=2, allow_nan=False)
+def require_apart(inputs: list[str], *outputs: str | None) -> None:
+    """Before any work is done: an output must have a folder, and must not take the place of another file in use."""
+    taken = set(map(os.path.realpath, inputs))
+    for output in filter(None, outputs):
+        if (target := os.path.realpath(os.path.expanduser(output))) in taken:
+            raise DataError(f"Writing {output} would replace a file that this command uses. Choose another name.")
+        if os.path.isfile(os.path.dirname(target)) or not os.path.exists(os.path.dirname(target)):
+            raise DataError(f"Cannot write {output}: there is no folder {os.path.dirname(output)}.")
+        taken.add(target)

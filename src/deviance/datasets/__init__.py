@@ -32,6 +32,10 @@ _TABLES = {
         "Birth weights of 189 infants, with their mothers' risk factors.",
         "Hosmer, D. W. and Lemeshow, S. (1989), Applied Logistic Regression, Wiley; from R's MASS package.",
     ),
+    "creditcard": _Entry(
+        "Monthly credit card spending of 1,319 applicants, many of whom spent nothing; four of twelve columns.",
+        "Greene, W. H. (2003), Econometric Analysis, 5th edition, Table F21.4; from R's AER package.",
+    ),
     "endometrial": _Entry(
         "Histology grades of 79 endometrial cancers; one predictor separates them.",
         "Heinze, G. and Schemper, M. (2002), Statistics in Medicine 21, 2409-2419, with data provided by "
@@ -61,6 +65,19 @@ _TABLES = {
             "Age": ["<25", "25-29", "30-35", ">35"],
         },
     ),
+    "lirat": _Entry(
+        "Dead fetuses (R) in 58 litters (of size N) of rats on a low-iron diet, by treatment.",
+        "Moore, D. F. and Tsiatis, A. (1991), Biometrics 47, 383-401; from R's VGAM package.",
+        {"grp": ["1", "2", "3", "4"]},
+    ),
+    "menarche": _Entry(
+        "How many Warsaw girls had reached menarche, in 25 age groups.",
+        "Milicer, H. and Szczotka, F. (1966), Human Biology 38, 199-203; from R's MASS package.",
+    ),
+    "plantgrowth": _Entry(
+        "Dry weights of 30 plants, under a control and two treatments.",
+        "Dobson, A. J. (1983), An Introduction to Statistical Modelling, Chapman and Hall; from R's datasets package.",
+    ),
     "trees": _Entry(
         "Girth, height and timber volume of 31 black cherry trees.",
         "Ryan, T. A., Joiner, B. L. and Ryan, B. F. (1976), The Minitab Student Handbook; from R's datasets package.",
@@ -89,6 +106,7 @@ def _entry(name: str) -> _Entry:
 
 
 def names() -> list[str]:
+    """Those that `load` and `about` know."""
     return list(_TABLES)
 
 

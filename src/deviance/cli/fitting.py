@@ -1,0 +1,98 @@
+"""The commands that fit models: fit, compare and suggest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import deviance as dv
+from deviance.cli.options import BayesOptions, given
+from deviance.cli.output import note, print_json, require_apart, shown
+from deviance.cli.wording import for_the_shell
+from deviance.data.files import Source
+from deviance.data.files.source import expand
+from deviance.data.table import as_table
+from deviance.errors import FormulaError, listed
+
+_FACTS = (
+    *("formula", "link", "coef", "se", "statistic", "pvalues", "family_params", "nobs", "df_residual", "n_params"),
+    *("dispersion", "deviance", "null_deviance", "loglik", "aic", "aicc", "bic", "r2"),
+    *("converged", "iterations", "aliased", "separated"),
+)
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What is wanted from a fit, beside its summary."""
+
+    check: bool
+    group: str | None
+    time: str | None
+    anova: int | None
+    exponentiate: bool
+    report: str | None
+    save: str | None
+    json: bool
+
+
+def fit(source: Source, formula: str, arguments: dict[str, Any], sampling: BayesOptions, wishes: Wishes) -> None:
+    require_apart(expand(source.path), wishes.report, wishes.save)
+    independence = given(group=wishes.group, time=wishes.time)
+    model: Any
+    if sampling.bayes:
+        unused = {name: arguments.get(name) for name in ("method", "cov", "cluster")} | independence
+        unused |= {name: getattr(wishes, name) for name in ("anova", "exponentiate", "save")}
+        if flags := [f"--{name}" for name, value in unused.items() if value]:
+            raise FormulaError(f"{listed(flags)} cannot be used with --bayes.")
+        model = dv.bayes(formula, source, **arguments, **sampling.arguments())
+    elif sampling.arguments():
+        raise FormulaError("--prior, --draws and --seed need --bayes.")
+    else:
+        model = dv.glm(formula, source, **arguments)
+
+    tables = {"ratios": model.table(exponentiate=True)[["estimate", "lower", "upper"]]} if wishes.exponentiate else {}
+    if wishes.anova:
+        tables["anova"] = model.anova(wishes.anova)
+    checks = model.check(**independence) if wishes.check or independence else None
+    if wishes.json:
+        facts = _posterior_facts(model) if sampling.bayes else {name: getattr(model, name) for name in _FACTS}
+        verdicts = {} if checks is None else {"ok": checks.ok, "checks": checks.table}
+        print_json({"family": model.family.name, **facts, **tables, **verdicts})
+    else:
+        titles = {"ratios": "Exponentiated, with 95% limits", "anova": f"Tests of terms (type {wishes.anova})"}
+        sections = [str(model), *(f"{titles[name]}\n{shown(table)}" for name, table in tables.items())]
+        print(*map(for_the_shell, sections if checks is None else [*sections, str(checks)]), sep="\n\n")
+    if wishes.save:
+        model.save(wishes.save)
+        note(f"Saved the model to {wishes.save}.")
+    if wishes.report:
+        model.report(wishes.report, **independence)
+        note(f"Wrote the report to {wishes.report}.")
+
+
+def _posterior_facts(posterior: dv.Posterior) -> dict[str, Any]:
+    facts = {name: getattr(posterior, name) for name in ("formula", "link", "coef", "se", "nobs")}
+    return {**facts, "table": posterior.table(), "priors": {name: str(p) for name, p in posterior.priors.items()}}
+
+
+def compare(
+    source: Source, formulas: Sequence[str], families: list[dict[str, Any]], criterion: str, anova: bool, json: bool
+) -> None:
+    if len(formulas) * len(families) < 2:
+        raise FormulaError("A comparison needs two formulas or more, or two families or more (repeat --family).")
+    data = as_table(source)
+    fits = [dv.glm(formula, data, **arguments) for arguments in families for formula in formulas]
+    tables = {"models": dv.compare(*fits, criterion=criterion)} | ({"anova": dv.anova(*fits)} if anova else {})
+    if json:
+        print_json({"criterion": criterion, **tables})
+    else:
+        print(for_the_shell("\n\n".join(map(shown, tables.values()))))
+
+
+def suggest(source: Source, formula: str, arguments: dict[str, Any], json: bool) -> None:
+    suggestions = dv.suggest(formula, source, **arguments)
+    if json:
+        print_json({"models": suggestions.table})
+    else:
+        print(for_the_shell(str(suggestions)))

@@ -93,6 +93,6 @@ def compare(
 def suggest(source: Source, formula: str, arguments: dict[str, Any], json: bool) -> None:
     suggestions = dv.suggest(formula, source, **arguments)
     if json:
-        print_json({"models": suggestions.table})
+        print_json({"recommended": suggestions.name, "models": suggestions.table})
     else:
         print(for_the_shell(str(suggestions)))

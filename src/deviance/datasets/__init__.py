@@ -20,6 +20,7 @@ class _Entry:
     about: str
     credit: str
     levels: dict[str, list[str]] = field(default_factory=dict)
+    ranked: tuple[str, ...] = ()  # the columns whose levels go from low to high
 
 
 _TABLES = {
@@ -91,6 +92,7 @@ _TABLES = {
         "72 ratings of the bitterness of wine, from 1 to 5.",
         "Randall, J. (1989), Biometrical Journal 7, 781-793; from R's ordinal package.",
         {"rating": ["1", "2", "3", "4", "5"]},
+        ("rating",),
     ),
     "womenlf": _Entry(
         "Whether 263 married Canadian women worked full time, part time or not at all.",
@@ -117,6 +119,7 @@ def about(name: str) -> str:
 
 def load(name: str) -> pd.DataFrame:
     """A fresh copy of a table, with its categories in their natural order."""
-    types = {column: pd.CategoricalDtype(levels) for column, levels in _entry(name).levels.items()}
+    entry = _entry(name)
+    types = {column: pd.CategoricalDtype(levels, column in entry.ranked) for column, levels in entry.levels.items()}
     with files(__name__).joinpath(f"{name.lower()}.csv").open(encoding="utf-8") as file:
         return pd.read_csv(file, dtype=types)

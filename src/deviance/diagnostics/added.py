@@ -26,6 +26,7 @@ class Candidate(Generic[T]):
     about: T
     columns: Mapping[int, Array]
     is_shared: bool = False
+    weight: float = 1.0  # its claim on the error rate
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,8 @@ class Linearized:
             if len(score := (step := self._step(candidate))[2]) and dispersions[ks] > 0:
                 statistic = float(score @ score / dispersions[ks])
                 steps.append((statistic - len(score) * np.log(self.counts.sum()), statistic, candidate, step))
-        gains = []
+        gains: list[Gain[T]] = []
+        weight = sum(found[2].weight for found in steps)
         for _, statistic, candidate, step in sorted(steps, key=lambda found: -found[0]):
             score = step[2]
             pvalue = float(special.chdtrc(len(score), statistic))
@@ -165,9 +167,8 @@ class Linearized:
                 pvalue = self._confirmed(candidate, step)
             elif gains:
                 continue
-            gains.append(
-                Gain(candidate.about, len(score), float(score @ score), statistic, min(pvalue * len(steps), 1))
-            )
+            adjusted = min(pvalue * weight / candidate.weight, 1)
+            gains.append(Gain(candidate.about, len(score), float(score @ score), statistic, adjusted))
         return gains
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from deviance.arrays import Integers
 from deviance.data.parallel import single_threaded_blas
 from deviance.diagnostics.dispersion import check_dispersion
 from deviance.diagnostics.distribution import check_distribution
@@ -43,18 +44,26 @@ def run_checks(
         if obstacle := _obstacle(evidence):
             of_residuals = [Check(name, "not checked", obstacle) for name in _OF_RESIDUALS]
         else:
-            mean = check_mean(evidence, groups if groups is not None and groups.max() >= FEWEST_CLUSTERS else None)
-            of_residuals = [
-                mean,
-                check_dispersion(evidence),
-                check_zeros(evidence),
-                check_distribution(evidence),
-                check_independence(fitted, group, time),
-                check_influence(evidence, mean),
-                check_odds(evidence, mean),
-            ]
+            clusters = groups if groups is not None and groups.max() + 1 >= FEWEST_CLUSTERS else None
+            of_model = _of_model(evidence, clusters)
+            of_residuals = [*of_model, check_independence(fitted, group, time), _influence(evidence, of_model)]
         checks = [check_estimates(fitted, findings), *of_residuals, check_collinearity(evidence, findings)]
     return _ordered(checks), list(_notes(evidence))
+
+
+def _of_model(evidence: Evidence, clusters: Integers | None = None) -> list[Check]:
+    mean = check_mean(evidence, clusters)
+    shape = [check_dispersion(evidence), check_zeros(evidence), check_distribution(evidence)]
+    return [mean, *shape, check_odds(evidence, mean)]
+
+
+def _influence(evidence: Evidence, of_model: list[Check]) -> Check:
+    """Wrong models make outliers, and outliers make models look wrong. They are the cause if all is well without."""
+    check, rows = check_influence(evidence)
+    flags = tuple(other.name for other in of_model if other.is_flag)
+    if rows and flags and (rest := evidence.trial(rows)) and not any(other.is_flag for other in _of_model(rest)):
+        return replace(check, explains=flags)
+    return check
 
 
 def _obstacle(evidence: Evidence) -> str | None:
@@ -78,7 +87,7 @@ def _ordered(checks: list[Check]) -> list[Check]:
             if cause in flags:
                 place(cause)
         if check.remedy is None and ordered and check.name in ("zeros", "distribution"):
-            check = replace(check, advice=f"This may follow from the fault in {ordered[0].name}. Mend that first.")
+            check = replace(check, advice="This may follow from a fault above. Mend that first.")
         ordered.append(check)
 
     while flags:

@@ -75,15 +75,16 @@ def _better_family(evidence: Evidence) -> Arguments | None:
     if family.discrete or evidence.response.event is not None:
         return None
     changes = for_amounts(y)
-    if family.link.name == "identity" and y.min() > 0:
+    if family.link.name == "identity":
         changes += [change | {"link": "identity"} for change in changes if change.get("link") == "log"]
+    if y.min() > 0:
         changes.append({"formula": "log(.) ~ .", "family": "gaussian"})
     if evidence.block.offsets[0] is not None:  # an offset is tied to its link
         changes = [c | {"link": family.link.name} for c in changes if "formula" not in c]
     found = []
     for change in changes:
         formula = updated_formula(evidence.model.main.formula, change.get("formula", ". ~ ."))
-        if (trial := evidence.trial(**change | {"formula": formula})) is not None:
+        if (trial := evidence.trial((), **change | {"formula": formula})) is not None:
             jacobian = trial.counts @ trial.response.y if "formula" in change else 0.0
             found.append((trial.loglik - jacobian, change, trial))
     for _, change, trial in sorted(found, key=lambda entry: -entry[0])[:3]:

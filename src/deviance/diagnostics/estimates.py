@@ -90,7 +90,7 @@ def _inflations(evidence: Evidence) -> dict[str, float]:
         return {}
     blocks = {name: np.hstack(columns) for name, columns in groups.values()}
     weights = evidence.counts * np.maximum(evidence.information[0, 0], 0)
-    if evidence.fitted.estimate.limit is not None:  # rows at a limit have no weight, which is another fault
+    if evidence.fitted.estimate.limit or evidence.fitted.estimate.rows_on_edge:  # wild weights are another fault
         weights = evidence.counts
     columns = np.hstack(list(blocks.values()))
     columns = (columns - weights @ columns / weights.sum()) * np.sqrt(weights)[:, None]

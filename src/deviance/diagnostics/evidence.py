@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -23,6 +24,7 @@ from deviance.model.frame import Frame
 SAMPLE_ROWS = 20_000  # tables of up to twice this are taken whole
 TRIAL_ROWS = 5_000
 MOST_COLUMNS = 120  # further ones are held at their estimates, which makes the tests cautious
+SEED = 7_391_845_026  # not one that users choose, or the draws would repeat those that made their data
 MOST_LEVELS = 40
 MOST_TRIAL_PARAMETERS = 300
 
@@ -149,17 +151,18 @@ class Evidence:
         size = 4000
         rows = self.evenly(size)
         response, eta = self.response.rows(rows), [pick(e, rows) for e in self.eta]
-        drawn = self.family.distribution(eta, response, self.phi).rvs(size, random_state=np.random.default_rng(0))
+        drawn = self.family.distribution(eta, response, self.phi).rvs(size, random_state=np.random.default_rng(SEED))
         return Block((Design.constant(size),), (None,), response.with_y(drawn / response.trials)), eta
 
-    def trial(self, **arguments: Any) -> Evidence | None:
+    def trial(self, without: Sequence[int] = (), **arguments: Any) -> Evidence | None:
         """The evidence after `update(**arguments)`, from a sample of a large table; None if there is no fit."""
-        fitted, table = self.fitted, self.fitted.cases.table
+        fitted, table, n = self.fitted, self.fitted.cases.table, self.fitted.cases.rows.n
         if len(self.model.names) > MOST_TRIAL_PARAMETERS:
             return None
-        if fitted.cases.rows.n > 2 * TRIAL_ROWS:
-            kept = np.zeros(table.n_rows, dtype=bool)
-            kept[in_table(fitted, np.asarray(spread_rows(fitted.cases.rows.n, TRIAL_ROWS)))] = True
+        if n > 2 * TRIAL_ROWS or without:
+            kept = np.full(table.n_rows, n <= 2 * TRIAL_ROWS)
+            kept[in_table(fitted, np.asarray(spread_rows(n, min(TRIAL_ROWS, n))))] = True
+            kept[list(without)] = False
             arguments["frequencies"] = frequencies_keeping(fitted, kept)
         try:
             return Evidence(fit_model(fitted.specification.updated(**arguments), table))

@@ -21,11 +21,12 @@ LEAST_SHIFT = 0.7  # standard errors
 LEAST_SHARE = 0.04  # of the deviance
 
 
-def check_influence(evidence: Evidence, mean: Check) -> Check:
+def check_influence(evidence: Evidence) -> tuple[Check, list[int]]:
+    """The check, and the positions in the table of the rows that it flags."""
     fitted = evidence.fitted
     rows, z, shares, distances = _suspects(evidence).T
     if not len(rows):
-        return Check(NAME, "not checked", "Each row is fitted exactly.")
+        return Check(NAME, "not checked", "Each row is fitted exactly."), []
     single = 2 * special.stdtr(min(fitted.df_residual - 1, 1e9), -z)
     adjusted, shifts = np.minimum(single * fitted.cases.nobs, 1), np.sqrt(distances * fitted.rank)
     is_outlier = (adjusted < ALPHA) & ((shifts > LEAST_SHIFT) | (shares > LEAST_SHARE))
@@ -33,14 +34,13 @@ def check_influence(evidence: Evidence, mean: Check) -> Check:
     size, pvalue = float(shifts.max()), float(adjusted.min())
     if not is_fault.any():
         finding = "No row is both far from the model and able to change the conclusions."
-        return Check(NAME, "pass", finding, size=size, pvalue=pvalue, test=TEST)
+        return Check(NAME, "pass", finding, size=size, pvalue=pvalue, test=TEST), []
 
     faulty = np.sort(rows[is_fault].astype(int))
     names, is_one = [label(name) for name in fitted.cases.index[faulty]], len(faulty) == 1
     shift, share = shifts[is_fault].max(), min(shares[is_fault].sum(), 1)
-    # Where a fault of the whole model makes many rows extreme, the worst of them does not stand apart.
-    stands_apart = not is_fault.all() and shares[is_fault].max() > 3 * shares[~is_fault].max() and len(faulty) < 4
-    return Check(
+    positions = in_table(fitted, faulty).tolist()
+    check = Check(
         NAME,
         "flag",
         f"{'Row' if is_one else 'Rows'} {listed(names)} {'lies' if is_one else 'lie'} far from the model, and "
@@ -48,12 +48,12 @@ def check_influence(evidence: Evidence, mean: Check) -> Check:
         f"Leaving {'it' if is_one else 'one'} out moves the estimates by up to {shift:.1f} standard errors"
         + (", and changes the standard errors." if share > LEAST_SHARE else "."),
         "Look for a recording error. If there is none, report the fit both with and without.",
-        f"fit.without({in_table(fitted, faulty).tolist()})",
+        f"fit.without({positions})",
         float(shift),
         pvalue,
         TEST,
-        ("dispersion", "zeros", "distribution", *[mean.name] * bool(share > 2 * mean.size)) * bool(stands_apart),
     )
+    return check, positions
 
 
 def _suspects(evidence: Evidence) -> Array:

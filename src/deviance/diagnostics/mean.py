@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from deviance.arrays import Array, Integers, per_row
 from deviance.diagnostics.added import Candidate, Gain, Linearized, least_pvalue
 from deviance.diagnostics.evidence import Effect, Evidence
 from deviance.diagnostics.verdicts import ALPHA, Check, update
-from deviance.errors import DataError, listed
+from deviance.errors import listed
 from deviance.families.links import UNIT
 from deviance.formula.terms import Formula, read_formula
-from deviance.formula.transforms import LEARNING, Memory
 
 NAME, TEST = "mean_structure", "score tests of added terms"
 MOST_INTERACTING = 12
@@ -44,6 +44,9 @@ def check_mean(evidence: Evidence, clusters: Integers | None = None) -> Check:
     gains, faults = _examined(evidence, clusters)
     if not gains:
         return Check(NAME, "not checked", "The model leaves no curve, interaction or link to test.")
+    is_plain = clusters is None and evidence.block.clusters is None and not evidence.has_case_weights
+    if not faults and is_plain and evidence.family.classes and least_pvalue(gains) < 0.5:
+        faults = _likelier_link(evidence)
     if not faults:
         finding = "No sign of a missing curve or interaction, or of a wrong link."
         if least_pvalue(gains) < ALPHA:
@@ -53,10 +56,11 @@ def check_mean(evidence: Evidence, clusters: Integers | None = None) -> Check:
     worst = faults[0]
     size = worst.statistic / evidence.nobs
     term = next((fault for fault in faults if fault.about is not _LINK), None)
-    link, clears = _better_link(evidence, term)
-    if link and (clears or not term):
-        finding = f"The {link} link fits better than the {evidence.family.link.name} link."
-        advice, remedy = "Change the link.", update(link=link)
+    link = _best_link(evidence)
+    # A link adds no coefficient, so it is preferred if it gains nearly as much as the best term and leaves no fault.
+    if link and (not term or (link.gain > 0.8 * term.raw / evidence.nobs and not _examined(link.trial)[1])):
+        finding = f"The {link.name} link fits better than the {evidence.family.link.name} link."
+        advice, remedy = "Change the link.", update(link=link.name)
     elif term and term.about.new:
         words, formula = _repairs(evidence, term.about)
         finding, advice, remedy = f"The model misses {listed(words)}.", "Let the model follow it.", update(formula)
@@ -83,7 +87,9 @@ def _examined(
     model, linearized = evidence.model, Linearized.of(evidence, clusters)
     ks = [k for k, coding in enumerate(model.codings) if coding is model.main]
     candidates = [Candidate(about, dict.fromkeys(ks, columns)) for about, columns in _omissions(evidence)]
-    gains = linearized.gains(candidates + list(_link_candidate(evidence) if len(ks) == 1 else ()))
+    gains = linearized.gains(
+        candidates + list(_link_candidates(evidence, 1 + len(candidates) / 4) if len(ks) == 1 else ())
+    )
     products = evidence.block.products(evidence.fitted.estimate.beta)
     explained = 0.0
     for k in ks:
@@ -99,9 +105,11 @@ def _examined(
 
 def _omissions(evidence: Evidence) -> Iterator[tuple[Omission, Array]]:
     model, effects = evidence.model, evidence.effects
-    seen: Counter[str] = Counter()
+    if not model.main.formula.intercept:
+        yield Omission("an intercept", "1"), np.ones((evidence.n, 1))
+    seen: set[str] = set()
     for effect in effects:
-        if not any(seen[name] for name in effect.node.names()):  # x, but not I(x^2) after it
+        if seen.isdisjoint(effect.node.names()):  # x, but not I(x^2) after it
             yield from _curves(evidence, effect)
         seen.update(effect.node.names())
     present = {frozenset(term) for term in model.main.formula.terms}
@@ -134,39 +142,61 @@ def _curves(evidence: Evidence, effect: Effect) -> Iterator[tuple[Omission, Arra
         yield Omission(words, f"factor({inner.text})", node.text), (x[:, None] == values[1:]).astype(float)
     elif distinct > width + 5:
         df = 4 if width < 3 else width + 3
-        try:
-            basis = LEARNING["ns"](Memory({}, "", evidence.block.frequencies), x, df).values
-        except DataError:  # too many ties for the knots
-            return
-        yield Omission(words, f"ns({inner.text}, df = {df})", node.text), basis
+        knots = np.unique(np.quantile(x[evidence.evenly(2000)], np.linspace(0, 1, df + 1)))
+        if len(knots) > 2:
+            yield Omission(words, f"ns({inner.text}, df = {df})", node.text), _spline_span(x, knots)
 
 
-def _link_candidate(evidence: Evidence) -> Iterator[Candidate[Omission]]:
+def _spline_span(x: Array, knots: Array) -> Array:
+    """Truncated powers that span the natural cubic splines. They are cheaper than the B-splines of `ns`."""
+    x, knots = (x - knots[0]) / np.ptp(knots), (knots - knots[0]) / np.ptp(knots)
+    beyond = np.maximum(x - knots[:, None], 0)
+    cubes = beyond * beyond * beyond
+    bends = (cubes[:-1] - cubes[-1]) / (1 - knots[:-1, None])
+    columns = np.vstack([x, bends[:-1] - bends[-1]]).T
+    return np.asarray(columns - columns.mean(axis=0))
+
+
+def _link_candidates(evidence: Evidence, weight: float) -> Iterator[Candidate[Omission]]:
     """Pregibon's test: under a wrong link, powers of the predictor have an effect."""
     linear = [per_row(eta, evidence.n) for eta in evidence.block.linear(evidence.fitted.estimate.beta)]
     thresholds = evidence.model.predictors[0].constant_in
     arguments = {k: linear[k] - linear[0] for k in thresholds} or {0: linear[0] - evidence.mean(linear[0])}
     if np.ptp(linear[0]) > 1e-9 * np.abs(linear[0]).max():
-        yield Candidate(_LINK, {k: np.column_stack([t * t, t * t * t]) for k, t in arguments.items()}, is_shared=True)
+        powers = {k: np.column_stack([t * t, t * t * t]) for k, t in arguments.items()}
+        for count in (1, 2):
+            yield Candidate(_LINK, {k: columns[:, :count] for k, columns in powers.items()}, True, weight)
 
 
-def _better_link(evidence: Evidence, term: Gain[Omission] | None) -> tuple[str | None, bool]:
-    """The link that fits best, if that gains about as much as the best term; and whether it leaves no fault."""
+class _Link(NamedTuple):
+    name: str
+    gain: float  # in twice the log-likelihood for a dispersion of 1, for each row
+    trial: Evidence
+
+
+def _best_link(evidence: Evidence) -> _Link | None:
+    """The link that fits best, unless that is the fit's own."""
     family = evidence.family
     if evidence.block.offsets[0] is not None or evidence.model.predictors[0].prefix:  # an offset is tied to its link
-        return None, False
-    links = _LINKS[family.means == UNIT or bool(family.levels)]
-    trials = {link: evidence.trial(link=link) for link in links if link != family.link.name}
-    base = evidence.baseline
-    gains = {
-        link: 2 * (trial.fitted.estimate.value - base.fitted.estimate.value) / base.fitted.cases.nobs
-        for link, trial in trials.items()
-        if trial and not trial.fitted.estimate.rows_on_edge
-    }
-    best = max(gains, key=gains.__getitem__, default="")
-    if not best or gains[best] <= (0.8 * term.raw / evidence.nobs if term else 0):
-        return None, False
-    return best, not _examined(trials[best] or evidence)[1]
+        return None
+    base, found = evidence.baseline.fitted, []
+    for name in _LINKS[family.means == UNIT or bool(family.levels)]:
+        if name != family.link.name and (trial := evidence.trial(link=name)) and not trial.fitted.estimate.rows_on_edge:
+            found.append(_Link(name, 2 * (trial.fitted.estimate.value - base.estimate.value) / base.cases.nobs, trial))
+    return max((link for link in found if link.gain > 0), key=lambda link: link.gain, default=None)
+
+
+def _likelier_link(evidence: Evidence) -> list[Gain[Omission]]:
+    """Single outcomes say so little about the link that only refits show it. Their likelihood can be trusted.
+
+    Under the true link, another gains at most the square of a standard normal that is positive.
+    """
+    link = _best_link(evidence)
+    if link is None or link.gain < 0.005:
+        return []
+    pvalue = 4 * float(special.ndtr(-np.sqrt(link.gain * evidence.baseline.nobs)))
+    statistic = link.gain * evidence.nobs
+    return [Gain(_LINK, 1, statistic, statistic, pvalue)] if pvalue < ALPHA else []
 
 
 def _repairs(evidence: Evidence, first: Omission) -> tuple[list[str], str]:
@@ -183,4 +213,4 @@ def _repairs(evidence: Evidence, first: Omission) -> tuple[list[str], str]:
     before, after = ({frozenset(term): ":".join(term) for term in f.terms} for f in (old, formula))
     removed = "".join(f" - {text}" for term, text in before.items() if term not in after)
     added = "".join(f" + {text}" for term, text in after.items() if term not in before)
-    return list(words), f". ~ .{removed}{added}"
+    return list(words), f". ~ .{removed}{added}" + " + 1" * (formula.intercept and not old.intercept)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from deviance.arrays import Array
-from deviance.data.columns import Factor
+from deviance.data.columns import Factor, parse_numbers
 from deviance.data.table import Table
 from deviance.diagnostics.alternatives import Arguments, for_amounts
 from deviance.errors import DataError, FormulaError, counted
@@ -47,7 +47,9 @@ def kind_of(specification: Specification, table: Table, is_unordered: bool = Fal
             return Kind(f"{name} holds times that may be censored.", [{"family": "weibull"}])
         return Kind(f"{name} counts successes and failures.", _TRIALS[:2], _TRIALS[2:])
     if isinstance(y, Factor):
-        return _categories(name, y.used_levels(), y.origin == "declared" and not is_unordered)
+        levels = y.used_levels()
+        is_ranked = not is_unordered or bool((np.diff(parse_numbers(levels)) > 0).all())
+        return _categories(name, levels, y.origin == "declared" and is_ranked)
     values = y[np.isfinite(y)]
     if not len(values) or not np.ptp(values):
         raise DataError(f"{name} has no two different values, so there is nothing to model.")

@@ -57,9 +57,9 @@ def check_zeros(evidence: Evidence) -> Check:
     check = Check(NAME, "pass", finding, size=zeros.observed - zeros.expected, pvalue=zeros.pvalue, test=TEST)
     if not zeros.is_fault:
         return _zero_part(evidence) or check
-    change = _change(evidence, zeros)
+    change: Arguments | None = _change(evidence, zeros)
     if has_fixed_spread(evidence) and (level := level_test(evidence))[2]:
-        change = _beyond_dispersion(evidence, change, level[0])
+        change = _beyond_dispersion(evidence, change or {}, level[0])
         if change is None:
             return replace(check, finding=f"{finding} The dispersion accounts for the difference.")
     return replace(

@@ -8,12 +8,14 @@ import numpy as np
 
 from deviance import __version__
 from deviance.diagnostics.dispersion import overdispersion_notice
-from deviance.errors import DevianceError, counted
+from deviance.errors import DevianceError, NotDefinedError, counted, listed
 from deviance.inference import goodness, wald
 from deviance.inference.effects import marginal_effects
 from deviance.inference.findings import Findings
 from deviance.inference.fitted import Fitted
+from deviance.inference.grid import Variables
 from deviance.present.sentences import (
+    MOST_SENTENCES,
     Description,
     Estimates,
     effect_sentences,
@@ -33,22 +35,32 @@ def wald_estimates(fitted: Fitted, level: float) -> Estimates:
 
 def describe(fitted: Fitted, null: goodness.NullModel, findings: Findings, level: float) -> Description:
     estimates = wald_estimates(fitted, level)
-    results = [
-        *_overall(fitted, null),
-        effect_sentences(fitted.model, estimates, list(_averages(fitted, level, estimates.interval))),
-        *findings.boundaries,
-    ]
-    if overdispersion_notice(fitted):
+    try:
+        indicators, dropped = _indicators(fitted), fitted.cases.dropped.missing
+        is_overdispersed = bool(overdispersion_notice(fitted))
+    except NotDefinedError:  # a saved model has no rows
+        indicators, dropped, is_overdispersed = [], 0, False
+    averages = list(_averages(fitted, level, estimates.interval))
+    results = [*_overall(fitted, null), effect_sentences(fitted.model, estimates, averages, indicators)]
+    results += findings.boundaries
+    if findings.aliased:
+        results.append(f"The effects of {listed(findings.aliased)} cannot be told apart from those of earlier terms.")
+    if is_overdispersed:
         results.append("The response is overdispersed, so these intervals are too narrow; see check().")
-    return Description(" ".join(_methods(fitted)), " ".join(filter(None, results)))
+    return Description(" ".join(_methods(fitted, dropped)), " ".join(filter(None, results)))
 
 
-def _methods(fitted: Fitted) -> Iterator[str]:
+def _indicators(fitted: Fitted) -> list[str]:
+    nodes = list(Variables(fitted).nodes.items())[:MOST_SENTENCES]
+    numeric = {text: node.value for text, node in nodes if node.kind == "name" and not fitted.model.shapes[text].labels}
+    return [text for text, name in numeric.items() if np.isin(np.asarray(fitted.cases.column(name)), (0, 1)).all()]
+
+
+def _methods(fitted: Fitted, dropped: int) -> Iterator[str]:
     specification, family, cases = fitted.specification, fitted.family, fitted.cases
     yield model_sentences(fitted.model)
     how = "maximum likelihood" if family.has_likelihood else "quasi-likelihood"
     how = "Firth's penalized likelihood" if specification.method == "firth" else how
-    dropped = cases.dropped.missing
     omitted = f", after leaving out {counted(dropped, 'row')} with missing values" * bool(dropped)
     yield f"The model was fitted by {how} to {counted(cases.nobs, 'observation')}{omitted}."
     if (weights := specification.weights) is not None:
@@ -67,7 +79,11 @@ def _methods(fitted: Fitted) -> Iterator[str]:
 
 
 def _overall(fitted: Fitted, null: goodness.NullModel) -> Iterator[str]:
-    if fitted.model.shapes and np.isfinite(explained := goodness.deviance_explained(fitted, null)):
+    if (
+        fitted.model.shapes
+        and fitted.model.main.formula.intercept
+        and np.isfinite(explained := goodness.deviance_explained(fitted, null))
+    ):
         yield f"The model accounts for {max(explained, 0):.1%} of the deviance."
     for name, (value, se) in fitted.family_parameters().items():
         if np.isfinite(se):

@@ -214,7 +214,7 @@ def _predictors(model: Model, symbols: list[Math], values: Array | None) -> Iter
             size = symbols[start + j] if x is None else value(abs(x))
             return x is not None and bool(x < 0), size if column is None else size + "·" + column
 
-        summands = [summand(0, None)] * coding.has_intercept
+        summands = [summand(0, None)] if coding.has_intercept else []
         for term in coding.terms[:MOST_TERMS]:
             if term.stop - term.start > MOST_COLUMNS:
                 summands.append((False, written(_LETTERS[model.predictors[k].source]).sub(name(term.label))))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import product
@@ -93,7 +93,7 @@ def mean_name(model: Model) -> str:
         return f"the chance that {model.response} is {family.classes[1]}"
     if family.has_trials:
         return f"the chance of success in {model.response}"
-    return f"the expected {'count' if family.discrete else 'value'} of {response_name(model)}"
+    return f"the expected {'count' if family.discrete and not family.is_rate else 'value'} of {response_name(model)}"
 
 
 def response_name(model: Model) -> str:
@@ -114,21 +114,27 @@ def _terms(coding: Coding) -> str:
     )
 
 
-def effect_sentences(model: Model, estimates: Estimates, further: Sequence[str] = ()) -> str:
-    """What each coefficient says, in the response's own terms where the link allows it."""
+def effect_sentences(
+    model: Model, estimates: Estimates, further: Sequence[str] = (), indicators: Collection[str] = ()
+) -> str:
+    """What each coefficient says, in the response's own terms where the link allows it.
+
+    `indicators` are the numeric variables that hold only 0 and 1.
+    """
     sentences = [
         sentence
         for k, coding in enumerate(model.codings)
         if coding
-        for sentence in _Wording(model, k, coding, estimates).sentences()
+        for sentence in _Wording(model, k, coding, estimates, indicators).sentences()
     ]
     if len(sentences) > MOST_SENTENCES:
         sentences[MOST_SENTENCES:] = ["The other coefficients are in the table."]
     if model.family.link.is_decreasing and model.main.terms:
         sentences.append(f"Under the {model.family.link.name} link, a higher value means a lower mean.")
     sentences += further
-    if len(model.shapes) > 1:
-        sentences.append("Each comparison holds the other predictors fixed.")
+    held = ["the other predictors"] * (len(model.shapes) > 1) + ["the offset"] * _has_offset(model, 0)
+    if held and model.shapes:
+        sentences.append(f"Each comparison holds {listed(held)} fixed.")
     if model.shapes:
         sentences.append("These are associations; the model alone does not show what causes them.")
     return " ".join(sentences)
@@ -140,8 +146,8 @@ def has_plain_effects(model: Model) -> bool:
 
 
 def with_interval(centre: float, lower: float, upper: float, interval: str) -> str:
-    """With digits enough to tell the three numbers apart."""
-    digits = next((d for d in range(3, 7) if len({number(x, d) for x in (centre, lower, upper)}) == 3), 3)
+    """With digits enough to tell the three numbers from each other, and from the 1 of a ratio without effect."""
+    digits = next((d for d in range(3, 7) if len({number(x, d) for x in (centre, lower, upper, 1.0)}) == 4), 3)
     limits = f" ({interval} {number(lower, digits)} to {number(upper, digits)})" * (not np.isnan(lower + upper))
     return f"{number(centre, digits)}{limits}"
 
@@ -149,7 +155,8 @@ def with_interval(centre: float, lower: float, upper: float, interval: str) -> s
 class _Wording:
     """The sentences for one linear predictor."""
 
-    def __init__(self, model: Model, k: int, coding: Coding, estimates: Estimates) -> None:
+    def __init__(self, model: Model, k: int, coding: Coding, estimates: Estimates, indicators: Collection[str]) -> None:
+        self.indicators = indicators
         self.model, self.k, self.coding, self.estimates = model, k, coding, estimates
         self.predictor = model.predictors[k]
         self.is_ratio = self.predictor.link.name in ("log", "logit")
@@ -219,21 +226,23 @@ class _Wording:
         if any(map(self._is_tangled, partners)):
             yield f"How {self.subject} differ{'s' * (self._is == 'is')} by {term.label} depends on {listed(partners)}."
             return
-        base = [f"{shape.name} is {shape.labels[0] if shape.labels else 0}" for shape in partners.values()]
+        base = [f"{self._called(name)} is {(shape.labels or [0])[0]}" for name, shape in partners.items()]
         choices = [
             shape.labels[skip:] if shape.labels else ("",) for shape, skip in zip(term.shapes, term.skips, strict=True)
         ]
         for j, cell in enumerate(product(*reversed(choices)), term.start):
             changes, settings, step = [], [], 1.0
             for name, shape, skip, level in zip(term.variables, term.shapes, term.skips, cell[::-1], strict=True):
-                if not shape.labels:
+                if name in self.indicators:
+                    changes.append(f"where {shape.name} is 1 rather than 0")
+                elif not shape.labels:
                     words, size = _step(self.nodes[name], shape, self._slope(j) if len(cell) == 1 else 1.0)
                     changes.append(f"with {words}")
                     step *= size
                 elif skip:
-                    changes.append(f"where {shape.name} is {level} rather than {shape.labels[0]}")
+                    changes.append(f"where {self._called(name)} is {level} rather than {shape.labels[0]}")
                 else:
-                    settings.append(f"{shape.name} is {level}")
+                    settings.append(f"{self._called(name)} is {level}")
             yield self._change(changes, settings + base, j, step) if changes else self._level(settings, j)
 
     def _slope(self, j: int) -> float:
@@ -241,6 +250,12 @@ class _Wording:
         at = self.model.slices[self.k].start + j
         reach = max(abs(self.estimates.lower[at]), abs(self.estimates.upper[at]))
         return float(reach) if self.is_ratio and 0 < reach < np.inf else 1.0
+
+    def _called(self, name: str) -> str:
+        """The x of factor(x)."""
+        node = self.nodes[name]
+        is_recoded = node.kind == "call" and node.value in ("factor", "C", "relevel") and node.parts[0].kind == "name"
+        return str(node.parts[0].value) if is_recoded else self.model.shapes[name].name
 
     def _name(self, j: int) -> str:
         return self.model.names[self.model.slices[self.k].start + j]
@@ -271,9 +286,7 @@ class _Wording:
     def _level(self, settings: list[str], j: int) -> str:
         """A coefficient that is a value of the predictor, and no comparison."""
         values, coding = self._numbers(j), self.coding
-        has_offset = (
-            bool(self.model.offset_nodes(self.k) or self.model.has_array_offset) and "per unit" not in self.subject
-        )
+        has_offset = _has_offset(self.model, self.k) and "per unit" not in self.subject
         is_alone = len(coding.terms) + coding.has_intercept == 1 and not self.predictor.constant_in
         if not is_alone or has_offset or not np.isfinite(values[0]) or self.predictor.name == "scale":
             amount = with_interval(values[0], values[1], values[2], self.estimates.interval)
@@ -290,6 +303,10 @@ def _step(node: Node, shape: Shape, slope: float) -> tuple[str, float]:
         return f"{words} {inner.value if inner.kind == 'name' else inner.text}", size
     units = 10.0 ** max(np.ceil(np.log10(0.02 / slope)), 0)
     return f"each further {'unit' if units == 1 else f'{units:,.0f} units'} of {shape.name}", units
+
+
+def _has_offset(model: Model, k: int) -> bool:
+    return bool(model.offset_nodes(k)) or (k == 0 and model.has_array_offset)
 
 
 def _exposure(model: Model) -> str | None:

@@ -56,7 +56,5 @@ def coefficient_figure(
     style.label(ax, x=f"{words}, with its {estimates.interval}")
     if len(chosen) > len(at):
         style.remark(ax, f"The first {len(at)} of {len(chosen):,} coefficients.")
-    caption = (
-        f"{words}s, for one unit of a numeric predictor or against a factor's baseline. The dashed line is no effect."
-    )
+    caption = f"{words}s, for one unit of a term as written, or against a baseline. The dashed line is no effect."
     return figure, caption

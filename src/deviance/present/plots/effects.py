@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from deviance.arrays import Array
 from deviance.data.columns import Column, Factor, label
+from deviance.diagnostics.evidence import SEED
 from deviance.errors import FormulaError, NotDefinedError
 from deviance.inference.fitted import Fitted
 from deviance.inference.grid import Variables, reference_grid, shown
@@ -95,7 +96,9 @@ class _Panel:
         column = rows.evidence.column(name)[rows.rows]
         self.ticks = variables.distinct(name) if _is_grouping(variables, name) else None
         self.x = np.asarray(column) if self.ticks is None else _places(column, self.ticks)
-        self.grid_x = np.linspace(self.x.min(), self.x.max(), 80) if self.ticks is None else np.arange(len(self.ticks))
+        self.grid_x = (
+            np.linspace(self.x.min(), self.x.max(), 80) if self.ticks is None else np.arange(0.0, len(self.ticks))
+        )
         at: dict[str, Any] = {name: self.grid_x} if self.ticks is None else {}
         self.labels, self.groups = list(fitted.family.levels or ()), np.zeros(rows.n)
         if by is not None:
@@ -125,7 +128,9 @@ class _Panel:
         for j, band in enumerate(self.bands):
             look, (estimate, _, lower, upper) = style.series(j), band.T
             shift = 0.0 if self.ticks is None else 0.7 * ((j + 0.5) / len(self.bands) - 0.5)
-            self._data(ax, j, shift)
+            beside = 0.0 if self.ticks is None else (0.09 if family.classes else 0.13) / len(self.bands)
+            self._data(ax, j, shift - beside)
+            shift += beside * (not family.classes)
             if self.ticks is None:
                 style.band(ax, self.grid_x, lower, upper, look["color"])
                 handles += ax.plot(self.grid_x, estimate, color=look["color"], linestyle=style.dashes(j), linewidth=1.8)
@@ -169,14 +174,9 @@ class _Panel:
         style.label(ax, x=self.name, y=words)
         style.remark(ax, " ".join(self.notes))
         if not family.classes:  # a band may run to infinity, far from any data
-            low, high = min(self.y.min(), np.nanmin(self.bands[..., 0], initial=np.inf)), self.y.max()
-            ax.set_ylim(
-                np.clip(
-                    ax.get_ylim(),
-                    1.6 * low - 0.6 * high - 1e-9,
-                    max(1.6 * high - 0.6 * low, 1.05 * np.nanmedian(self.bands[..., 3])) + 1e-9,
-                )
-            )
+            seen = np.concatenate([self.y, self.bands[..., 0][np.isfinite(self.bands[..., 0])]])
+            if room := 1.5 * np.ptp(seen):
+                ax.set_ylim(np.clip(ax.get_ylim(), seen.min() - room, seen.max() + room))
 
     def _data(self, ax: Any, j: int, shift: float) -> None:
         family, look = self.rows.family, style.series(j)
@@ -189,6 +189,7 @@ class _Panel:
             centres, shares, _ = binned(x, 1.0 * (y == j) if family.levels else y, bins)
             ax.plot(centres, shares, linestyle="", alpha=0.45, markersize=4.5, **look)
             return
-        if self.ticks is not None:
-            x = x + np.random.default_rng(j).uniform(-0.22, 0.22, len(x)) / len(self.bands)
-        style.points(ax, x, y, look["color"], max(self.rows.n, 400), look["marker"])
+        if self.ticks is not None or len(np.unique(self.x)) <= 10:
+            width = 1 / len(self.bands) if self.ticks is not None else np.diff(np.unique(self.x)).min() / 2
+            x = x + width * np.random.default_rng([SEED, j]).uniform(-0.15, 0.15, len(x))
+        style.points(ax, x, y, look["color"], max(self.rows.n, 200), look["marker"])

@@ -13,7 +13,7 @@ from scipy import special
 
 from deviance.arrays import Array, per_row
 from deviance.data.columns import label
-from deviance.diagnostics.evidence import Evidence
+from deviance.diagnostics.evidence import SEED, Evidence
 from deviance.engine.rows import RowsInMemory
 from deviance.errors import FormulaError, NotDefinedError, require_choice
 from deviance.inference.fitted import Fitted
@@ -42,7 +42,7 @@ class Shown:
     @cached_property
     def residuals(self) -> tuple[Array, str]:
         try:
-            return quantile_residuals(self.fitted, RowsInMemory(self.block)), "quantile"
+            return quantile_residuals(self.fitted, RowsInMemory(self.block), SEED), "quantile"
         except NotDefinedError:
             pearson = self.family.pearson_residuals(self.response, self.eta)
             return pearson / np.sqrt(self.fitted.dispersion), "Pearson"

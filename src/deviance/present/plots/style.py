@@ -64,6 +64,7 @@ def panels(count: int, columns: int = 2, size: tuple[float, float] = PANEL) -> t
     columns = min(columns, count)
     rows = ceil(count / columns)
     figure = new_figure(size[0] * columns, size[1] * rows)
+    figure.set_layout_engine("constrained", hspace=0.07, wspace=0.06)
     return figure, [_styled(figure.add_subplot(rows, columns, i + 1)) for i in range(count)]
 
 

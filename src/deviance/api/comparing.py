@@ -15,14 +15,13 @@ from deviance.fit import Fit
 from deviance.inference import averaging, wald
 from deviance.inference.comparison import Ranking, ranking
 from deviance.inference.fitted import Fitted
-from deviance.inference.hypotheses import Test
 from deviance.inference.nested import nested_tests
 from deviance.inference.progress import tracked
 from deviance.inference.recoding import formulas, submodel
 from deviance.inference.selection import Search, Subset
 from deviance.model.model import Model
 from deviance.present.noted import Noted, noted
-from deviance.present.testing import columns_of, distribution_of
+from deviance.present.testing import COLUMNS, distribution_of, values_of
 
 MAX_AVERAGED = 4096
 
@@ -41,15 +40,11 @@ def anova(*fits: Fit, test: str | None = None, **named: Fit) -> pd.DataFrame:
     """
     models = _fitted(_named(fits, named))
     found = nested_tests(models, test)
-    ordered = [models[name] for name in found.names]
-    columns = {
-        "n_params": [fitted.n_params for fitted in ordered],
-        "deviance": [fitted.deviance for fitted in ordered],
-        "loglik": [fitted.loglik for fitted in ordered],
-        **columns_of([Test(np.nan, np.nan, np.nan), *found.tests]),  # type: ignore[arg-type]
-    }
+    sizes = [(fitted.n_params, fitted.deviance, fitted.loglik) for fitted in map(models.__getitem__, found.names)]
+    values = np.hstack([sizes, np.vstack([np.full(3, np.nan), values_of(found.tests)])])
     statistics = listed(dict.fromkeys(map(distribution_of, found.tests)), last="or")
-    return noted(columns, pd.Index(found.names, name="model"), None, [*found.notes, f"The statistic is {statistics}."])
+    notes = [*found.notes, f"The statistic is {statistics}."]
+    return noted(values, pd.Index(found.names, name="model"), ["n_params", "deviance", "loglik", *COLUMNS], notes)
 
 
 def compare(*fits: Fit, criterion: str = "aicc", **named: Fit) -> pd.DataFrame:
@@ -62,7 +57,7 @@ def compare(*fits: Fit, criterion: str = "aicc", **named: Fit) -> pd.DataFrame:
     if any(hasattr(model, "loo") for model in models.values()):
         from deviance.posterior.comparison import compare_posteriors
 
-        return compare_posteriors(models)
+        return compare_posteriors(models)  # type: ignore[arg-type]
     found, names = ranking(_fitted(models), criterion), list(models)
     return _table(found, [names[i] for i in found.order], _Listed(models, criterion))
 
@@ -204,12 +199,13 @@ def _fitted(fits: Mapping[str, Fit]) -> dict[str, Fitted]:
 
 def _named(fits: tuple[Any, ...], named: Mapping[str, Fit]) -> dict[str, Fit]:
     """A fit without a name is called by whatever sets it apart from the others. The fits may come as one collection."""
-    if len(fits) == 1 and isinstance(fits[0], Mapping):
-        fits, named = (), {**{str(name): fit for name, fit in fits[0].items()}, **named}
-    elif len(fits) == 1 and isinstance(fits[0], Iterable):
-        fits = tuple(fits[0])
+    single = fits[0] if len(fits) == 1 else None
+    if isinstance(single, Mapping):
+        return {str(name): fit for name, fit in single.items()} | dict(named)
+    fits = tuple(single) if isinstance(single, Iterable) else fits
     traits = [_traits(fit._model if hasattr(fit, "loo") else _only(fit).model) for fit in fits]
-    telling = [column for column in zip(*traits, strict=True) if len(set(column)) > 1] or [[t[0] for t in traits]]
+    columns = list(zip(*traits, strict=True))
+    telling = [column for column in columns if len(set(column)) > 1] or columns[:1]
     found: dict[str, Fit] = {}
     for i, (fit, *words) in enumerate(zip(fits, *telling, strict=True), start=1):
         name = ", ".join(filter(None, words))

@@ -10,6 +10,7 @@ import pandas as pd
 
 from deviance.errors import FormulaError
 from deviance.fit.base import Estimates
+from deviance.inference import wald
 from deviance.inference.confidence import confidence_limits
 from deviance.inference.parameters import default_names
 from deviance.present.noted import interval_table, noted, response_table
@@ -38,7 +39,10 @@ class Questions(Estimates):
         `method` is that of the limits, as in `confint`. `exponentiate` gives ratios, such as odds ratios;
         their `se` is by the delta method.
         """
-        limits = confidence_limits(self._fitted, self._names.tolist(), level, method)
+        if method == "wald":  # without looking up each name, of which there may be a million
+            limits = np.column_stack(wald.limits(self._fitted, level))[self._model.is_coefficient]
+        else:
+            limits = confidence_limits(self._fitted, self._names.tolist(), level, method)
         values = np.column_stack([self.coef, self.se, self.statistic, self.pvalues, limits])
         if exponentiate:
             with np.errstate(all="ignore"):

@@ -28,13 +28,12 @@ def goodness_of_fit(fitted: Fitted) -> Adequacy:
     pearson, deviance = fitted.solution.pearson / phi, fitted.deviance / phi
     if reason := _obstacle(fitted):
         return Adequacy(pearson, deviance, df, np.nan, np.nan, reason)
-    # Each row adds a little more than 1 to the deviance's mean, and than 2 to the variance of Pearson's statistic.
-    # However large the counts, with enough rows those excesses outgrow the spread of a chi-squared.
-    sparse, tiny, excess = _smallness(fitted) / fitted.cases.nobs
-    if tiny or sparse > 0.2:
-        reason = "Too many rows expect fewer than 5 events, so neither statistic follows a chi-squared distribution."
+    sparse, tiny, excess = _smallness(fitted)
+    if tiny or sparse > 0.2 * fitted.cases.nobs:
+        reason = "Too many rows are as skewed as a count of mean under 5, so neither statistic is chi-squared."
         return Adequacy(pearson, deviance, df, np.nan, np.nan, reason)
-    is_biased = excess / 6 * fitted.cases.nobs > 0.2 * np.sqrt(2 * df)
+    # Each row adds about 1 + 1 / (6 count) to the deviance. Over many rows that outgrows a chi-squared's spread.
+    is_biased = excess / 6 > 0.2 * np.sqrt(2 * df)
     reason = "With this many rows of this size, the deviance is larger than a chi-squared even under a true model."
     pvalues = special.chdtrc(df, pearson), np.nan if is_biased else special.chdtrc(df, deviance)
     return Adequacy(pearson, deviance, df, float(pvalues[0]), float(pvalues[1]), reason if is_biased else None)
@@ -46,6 +45,8 @@ def _obstacle(fitted: Fitted) -> str | None:
         return "The spread is estimated from the same residuals, so their size cannot test the fit."
     if family.classes or family.is_modified:
         return "A row's outcome is far from normal, so neither statistic follows a chi-squared distribution."
+    if np.any(family.repeats(fitted.solution.rows.pool.response) != 1):
+        return "The weights multiply both statistics, but not the degrees of freedom. Pass counts as frequencies=."
     if not fitted.df_residual:
         return "The model is saturated: no degrees of freedom are left."
     return None
@@ -63,7 +64,7 @@ def _smallness(fitted: Fitted) -> Array:
         eta, response = solution.eta(block), block.response
         mean, variance = family.mean(eta), family.variance(eta, response) * fitted.dispersion
         room = np.minimum(mean - family.means[0], family.means[1] - mean)
-        count = np.nan_to_num(per_row(room**2 / variance * response.weight / family.repeats(response), block.n))
+        count = np.nan_to_num(per_row(room**2 / variance * response.weight, block.n))
         return np.array([block.total(values) for values in (1.0 * (count < 5), 1.0 * (count < 1), 1 / count)])
 
     return solution.rows.total(sums)

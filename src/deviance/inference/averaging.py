@@ -15,8 +15,8 @@ from deviance.inference.terms import model_terms
 def averaged(estimates: Array, errors: Array, weights: Array) -> tuple[Array, Array]:
     """Over the first axis. The standard error includes the spread between the models (Burnham and Anderson 2004)."""
     with np.errstate(invalid="ignore"):  # an infinite estimate has no standard error
-        mean = np.tensordot(weights, estimates, 1)
-        return mean, np.sqrt(np.tensordot(weights, errors**2 + (estimates - mean) ** 2, 1))
+        mean = weights @ estimates
+        return mean, np.sqrt(weights @ (errors**2 + (estimates - mean) ** 2))
 
 
 def coefficients(fits: Sequence[Fitted], weights: Array) -> tuple[list[str], Array, Array]:

@@ -15,7 +15,7 @@ from deviance.errors import ConvergenceError, listed, warn
 from deviance.inference import wald
 from deviance.inference.fitted import Fitted
 from deviance.inference.progress import tracked
-from deviance.inference.simulation import require_count
+from deviance.inference.simulation import require_count, seeded
 
 
 def limits(fitted: Fitted, positions: Sequence[int], level: float, resamples: int, seed: Any) -> Array:
@@ -23,7 +23,7 @@ def limits(fitted: Fitted, positions: Sequence[int], level: float, resamples: in
     wald.cutoff(level, np.inf)
     require_count("resamples", resamples, least=int(np.ceil(2 / (1 - level) - 1e-9)))
     source = fitted.solution.source
-    whole, generators = source.sample(source.n).whole, np.random.default_rng(seed).spawn(resamples)
+    whole, generators = source.sample(source.n).whole, seeded(seed).spawn(resamples)
     found = tracked(lambda generator: _refit(fitted, whole, generator), generators, "Bootstrap", source.n)
     draws = np.sort(np.array(found)[:, list(positions)], axis=0)  # NaN goes last
     counts = (~np.isnan(draws)).sum(axis=0)
@@ -44,7 +44,7 @@ def _refit(fitted: Fitted, whole: Block, generator: np.random.Generator) -> Arra
     parent, groups = fitted.estimate, fitted.cases.n_clusters
     frequencies = np.ones(whole.n) if whole.frequencies is None else whole.frequencies
     if whole.clusters is None:
-        counts = 1.0 * generator.multinomial(fitted.cases.nobs, frequencies / fitted.cases.nobs)
+        counts = generator.multinomial(fitted.cases.nobs, frequencies / fitted.cases.nobs).astype(float)
     else:
         counts = frequencies * generator.multinomial(groups, np.full(groups, 1 / groups))[whole.clusters]
     drawn, used = np.flatnonzero(counts), ~parent.aliased

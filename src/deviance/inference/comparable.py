@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,8 @@ from deviance.families.base import Family
 from deviance.inference.fitted import Fitted
 from deviance.model.model import Model
 from deviance.model.preparation import Cases
+
+SAMPLE = 50_000  # rows that are compared one by one
 
 
 class Analysis(NamedTuple):
@@ -38,27 +40,35 @@ def require_same_data(analyses: Mapping[str, Analysis]) -> None:
     for other_name, other in others:
         pair = f"{name!r} and {other_name!r}"
         _require_same_rows(first, other, pair)
-        _require_same_response(first, other, observed, _observed(other), pair)
+        _require_same_response(first, other, (observed, _observed(other)), pair)
 
 
-def _observed(analysis: Analysis) -> Array:
-    """For each row what was measured or counted, and whether it is censored; then how often it counts."""
+def _observed(analysis: Analysis) -> tuple[Array, Array]:
+    """What was measured or counted, whether it is censored, and how often it counts: by row, and summed.
+
+    Of a long table only a sample is given by row.
+    """
 
     def columns(block: Block) -> Array:
         response, frequencies = block.response, 1.0 if block.frequencies is None else block.frequencies
         event = 1.0 if response.event is None else response.event
-        values = response.y * response.trials, event, frequencies * analysis.family.repeats(response)
+        values = (
+            _numbers(analysis, response.y) * response.trials,
+            event,
+            frequencies * analysis.family.repeats(response),
+        )
         return np.column_stack([per_row(column, block.n) for column in values])
 
     analysis.cases.seal.verify()
-    return analysis.cases.rows.collect(columns)
+    rows = analysis.cases.rows
+    return rows.sample(SAMPLE).collect(columns), rows.total(lambda block: np.abs(columns(block)).sum(axis=0))
 
 
 def _require_same_rows(a: Analysis, b: Analysis, pair: str) -> None:
     one, other = a.cases, b.cases
     is_one_table = one.table.n_rows == other.table.n_rows
     if (one.rows.n, one.nobs) == (other.rows.n, other.nobs) and (
-        not is_one_table or np.array_equal(one.kept, other.kept)  # type: ignore[arg-type]
+        not is_one_table or np.array_equal(one.left_out, other.left_out)
     ):
         return
     gaps = list(one.dropped.missing_by_variable | other.dropped.missing_by_variable)
@@ -70,12 +80,14 @@ def _require_same_rows(a: Analysis, b: Analysis, pair: str) -> None:
     raise ComparisonError(f"{pair} were fitted to different rows ({one.nobs:,} and {other.nobs:,} of them). {remedy}")
 
 
-def _require_same_response(a: Analysis, b: Analysis, ours: Array, theirs: Array, pair: str) -> None:
-    if a.family.classes and b.family.classes:  # which code a category has does not matter
-        cells = np.unique(ours[:, 0] * len(b.family.classes) + theirs[:, 0])
-        is_same = len(cells) == len(np.unique(ours[:, 0])) == len(np.unique(theirs[:, 0]))
-    else:
-        is_same = _is_close(_numbers(a, ours[:, 0]), _numbers(b, theirs[:, 0])) and _is_close(ours[:, 1], theirs[:, 1])
+def _require_same_response(a: Analysis, b: Analysis, both: Sequence[tuple[Array, Array]], pair: str) -> None:
+    (ours, our_sums), (theirs, their_sums) = both
+    columns = zip(np.vstack([ours, our_sums]).T, np.vstack([theirs, their_sums]).T, strict=True)
+    same_values, same_events, same_counts = (np.allclose(x, y, rtol=1e-9, atol=0) for x, y in columns)
+    is_same = same_values and same_events
+    if a.family.classes and b.family.classes and not is_same:  # which code a category has does not matter
+        codes = np.column_stack([ours[:, 0], theirs[:, 0]])
+        is_same = len(np.unique(codes, axis=0)) == len(np.unique(codes[:, 0])) == len(np.unique(codes[:, 1]))
     if not is_same and a.model.response != b.model.response:
         raise ComparisonError(
             f"{pair} model different responses, {a.model.response} and {b.model.response}, so their likelihoods are "
@@ -95,7 +107,7 @@ def _require_same_response(a: Analysis, b: Analysis, ours: Array, theirs: Array,
             f"Of {pair} ({a.family.title} and {b.family.title}), one gives a probability where the other gives a "
             "density, which has units. Compare families of one kind, or judge each by its check()."
         )
-    if not _is_close(ours[:, 2], theirs[:, 2]):
+    if not same_counts:
         raise ComparisonError(
             f"The rows count differently in the likelihoods of {pair}. Give both the same weights and frequencies. "
             "If weights say how often a row occurred, pass them as frequencies=."
@@ -104,11 +116,8 @@ def _require_same_response(a: Analysis, b: Analysis, ours: Array, theirs: Array,
 
 def _numbers(analysis: Analysis, y: Array) -> Array:
     """Categories that are numbers can be compared with a count."""
-    return parse_numbers(levels)[y.astype(int)] if (levels := analysis.family.levels) else y
-
-
-def _is_close(a: Array, b: Array) -> bool:
-    return bool(np.allclose(a, b, rtol=1e-9, atol=0))
+    values = parse_numbers(levels) if (levels := analysis.family.levels) else None
+    return y if values is None or np.isnan(values).any() else values[y.astype(int)]
 
 
 def _has_mass(analysis: Analysis, observed: Array) -> Array:

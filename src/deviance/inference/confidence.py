@@ -26,14 +26,28 @@ def confidence_limits(
 
     def limits_in(fit: Fitted, chosen: list[str]) -> dict[str, Array]:
         known = parameters(fit)
-        ends = _limits(fit, [known[name].at for name in chosen], level, method, resamples, seed) if chosen else []
+        ends = _limits(fit, [known[name].at for name in chosen], level, method, resamples, seed)
         return {name: known[name].value(pair) for name, pair in zip(chosen, ends, strict=True)}
 
     own = parameters(fitted)
-    found = limits_in(fitted, [name for name in names if name in own])
-    if others := [name for name in names if name not in own]:
+    found = _wald_of_given(fitted, level) if method == "wald" else {}
+    if chosen := [name for name in names if name in own]:
+        found |= limits_in(fitted, chosen)
+    if others := [name for name in names if name not in found]:
         found |= limits_in(with_dispersion(fitted), others)
     return np.reshape([found[name] for name in names], (-1, 2))
+
+
+def _wald_of_given(fitted: Fitted, level: float) -> dict[str, Array]:
+    """For the parameters that a first stage estimated. This reads no rows."""
+    found, fuller = {}, fitted.family.first_stage()
+    for predictor in fuller.predictors if fuller else ():
+        if predictor.name in fitted.given:
+            (value, se), link = fitted.given[predictor.name], predictor.link
+            with np.errstate(all="ignore"):
+                reach = wald.cutoff(level, np.inf) * se / link.mean(link(value)).slope
+                found[predictor.name] = link.inverse(link(value) + reach * np.array([-1, 1]))
+    return found
 
 
 def _limits(fitted: Fitted, positions: list[int], level: float, method: str, resamples: int, seed: Any) -> Array:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -12,6 +13,7 @@ from deviance.design.information import Covariance
 from deviance.engine.rows import Block
 from deviance.families.base import Family
 from deviance.families.stages import Eta, Pairs
+from deviance.model.model import Model
 
 # Derivatives by some of the K predictors. Those that are left out are zero.
 Slopes = Mapping[int, PerRow]
@@ -19,14 +21,19 @@ Slopes = Mapping[int, PerRow]
 _STEP = 1e-5
 
 
-def predictor_covariances(covariance: Covariance, block: Block, slices: Sequence[slice], which: Iterable[int]) -> Pairs:
-    """For each row, the covariance of each pair of the predictors in `which`."""
-    ks = sorted(which)
-    roots = {k: block.designs[k].times_matrix(covariance.root[slices[k]]) for k in ks if len(ks) > 1}
-    return {
-        (k, j): covariance.of_rows(block.designs[k], slices[k]) if k == j else np.einsum("ij,ij->i", roots[k], roots[j])
-        for k, j in combinations_with_replacement(ks, 2)
-    }
+def predictor_covariances(covariance: Covariance, block: Block, model: Model, which: Iterable[int]) -> Pairs:
+    """For each row, the covariance of each pair of the predictors in `which`.
+
+    Where only their differences matter, as with thresholds, they are measured from one of them. Otherwise
+    their common variance, which can be vast, would have to cancel.
+    """
+    roots = {k: block.designs[k].times_matrix(covariance.root[model.slices[k]]) for k in sorted(which)}
+    if anchors := model.predictors[0].constant_in:
+        roots = {k: root - roots[anchors[0]] for k, root in roots.items()}
+    found = {(k, j): np.einsum("ij,ij->i", roots[k], roots[j]) for k, j in combinations_with_replacement(roots, 2)}
+    for k in roots if covariance.extra is not None else ():
+        found[k, k] += replace(covariance, root=covariance.root[:, :0]).of_rows(block.designs[k], model.slices[k])
+    return found
 
 
 def variance_along(slopes: Slopes, covariances: Pairs) -> Array:
@@ -37,6 +44,11 @@ def variance_along(slopes: Slopes, covariances: Pairs) -> Array:
         if k in slopes and j in slopes
     )
     return np.asarray(np.maximum(np.transpose(sum(terms)), 0))
+
+
+def triangle(root: Array) -> Array:
+    """The upper triangle R with R.T @ R = root @ root.T, found without squaring."""
+    return np.asarray(np.linalg.qr(root.T, mode="r"))
 
 
 def is_inverse_link(family: Family, eta: Eta) -> bool:

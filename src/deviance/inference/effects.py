@@ -76,7 +76,7 @@ def contrasts(
     measure = _measure(fitted, scale, measure)
     grid = reference_grid(fitted, [*names, *by], at)
     keys = [key if isinstance(key, tuple) else (key,) for key in grid.index]
-    groups = list(dict.fromkeys(" ".join(map(label, key[: len(names)])) for key in keys))
+    groups = [" ".join(map(label, group)) for group in dict.fromkeys(key[: len(names)] for key in keys)]
     first, second = _pairs(groups, control, names).T
     values, gradients = _linearized(fitted, grid, scale, measure)
     sign, rows, tables = " - " if measure == "difference" else " / ", [], []
@@ -189,6 +189,8 @@ def marginal_effects(fitted: Fitted, names: Sequence[str] | None = None, level: 
     table = np.column_stack([estimates, se, statistics, pvalues, estimates - reach * se, estimates + reach * se])
     keys = [(change.label, *category) for change in changes for category in _categories(fitted, count)]
     notes = [f"{name} is left out: the formula cuts it into steps, which have no slope." for name in sorted(stepped)]
+    if np.isnan(estimates).any():
+        notes.append("An effect is NaN where it depends on coefficients that are aliased or have no finite estimate.")
     return Effects(_index(keys, ["variable", *[fitted.model.response] * (count > 1)]), table, notes)
 
 

@@ -13,9 +13,12 @@ from scipy import linalg, special
 from deviance.arrays import Array, Integers
 from deviance.errors import FormulaError, NotDefinedError, listed, suggestion
 from deviance.formula.syntax import Node, parse_expression, quoted
+from deviance.inference.delta import triangle
 from deviance.inference.fitted import Fitted
 
 MAX_RESTRICTIONS = 5000
+_ANY_LEVEL = r"[\w.]+(?:\([^][]*?\))?\[[^]]*\]"  # so that a misspelt level is read as an unknown name
+_ONLY_LINEAR = "A hypothesis equates sums of coefficients times numbers, as in 2 * x1 + x2 = 1."
 
 
 class Test(NamedTuple):
@@ -56,7 +59,7 @@ def wald_distance(
     is_infinite = ~estimate.is_finite[at] & ~estimate.aliased[at]
     if is_infinite.any() or len(gaps) > root.shape[1] or not np.isfinite(root).all():
         return np.nan
-    upper = np.linalg.qr(root.T, mode="r")
+    upper = triangle(root)
     least = 1e-7 if fitted.cases.n_clusters else 1e-14
     if not (np.abs(upper.diagonal()) > least * np.linalg.norm(root, axis=1)).all():
         return np.nan
@@ -90,8 +93,8 @@ def _independent(rows: Array) -> Integers:
 
 def parse_with_names(text: str, known: Iterable[str]) -> Node:
     """An expression in which names such as `g[b]:x` need no backticks, and = means ==."""
-    names = "|".join(map(re.escape, sorted((name for name in known if name in text), key=len, reverse=True)))
-    pattern = rf"(?<![\w.])`?({names or '(?!)'})`?(?![\w.\[(])|(?<![<>!])==?"
+    names = [*map(re.escape, sorted((name for name in known if name in text), key=len, reverse=True)), _ANY_LEVEL]
+    pattern = rf"(?<![\w.])`?({'|'.join(names)})`?(?![\w.\[(])|(?<![<>!])==?"
     return parse_expression(re.sub(pattern, lambda found: quoted(found[1]) if found[1] else "==", text))
 
 
@@ -122,9 +125,6 @@ def _equations(text: str, positions: dict[str, int], width: int) -> Iterator[Arr
         if not (left - right)[:-1].any():
             raise FormulaError(f"The hypothesis {text!r} says nothing about any coefficient.")
         yield left - right
-
-
-_ONLY_LINEAR = "A hypothesis equates sums of coefficients times numbers, as in 2 * x1 + x2 = 1."
 
 
 def _combined(left: Array, operator: str, right: Array, node: Node) -> Array:

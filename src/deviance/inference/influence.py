@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
-from deviance.arrays import Array, PerRow, per_row
+from deviance.arrays import Array, Integers, PerRow, per_row
 from deviance.design.information import Factorization
 from deviance.engine.basis import Basis
 from deviance.engine.rows import Block
 from deviance.families.stages import Eta
-from deviance.inference.delta import mean_slopes, predictor_covariances, variance_along
+from deviance.inference.delta import mean_slopes, predictor_covariances, triangle, variance_along
 from deviance.inference.fitted import Fitted, RowFunction
 from deviance.inference.terms import model_terms
 
@@ -37,7 +38,7 @@ def hat(fitted: Fitted) -> RowFunction:
         return _hat_of_main_formula(fitted)
 
     def trace(block: Block, eta: Eta) -> PerRow:
-        covariances = predictor_covariances(fitted.estimate.covariance, block, slices, range(len(slices)))
+        covariances = predictor_covariances(fitted.estimate.covariance, block, fitted.model, range(len(slices)))
         information = family.reported_information(block.response, eta)
         total = sum((1 + (k != j)) * w * covariances[k, j] for (k, j), w in information.items())
         return np.maximum(family.weighted(block.response, total), 0)
@@ -91,7 +92,7 @@ def cook(fitted: Fitted) -> RowFunction:
     which = [k for k, at in enumerate(model.slices) if model.is_coefficient[at].all()]
 
     def distance(block: Block, eta: Eta) -> Array:
-        covariances = predictor_covariances(fitted.estimate.covariance, block, model.slices, which)
+        covariances = predictor_covariances(fitted.estimate.covariance, block, model, which)
         shift = variance_along(dict(enumerate(row_scores(fitted, block, eta))), covariances)
         return shift / (unexplained(fitted, leverages(block, eta)) ** 2 * fitted.dispersion * fitted.rank)
 
@@ -122,14 +123,14 @@ def gvif(fitted: Fitted) -> list[Inflation]:
     return found
 
 
-def _log_volume(fitted: Fitted, at: Array) -> float:
+def _log_volume(fitted: Fitted, at: Integers) -> float:
     """The log determinant of some coefficients' covariance, from its root, which keeps more digits."""
     covariance = fitted.estimate.covariance
     root, volume = covariance.root[at], 0.0
     if covariance.extra is not None and (is_level := (extra := covariance.extra[at]) > 0).any():
         # The levels of an absorbed factor, and then the other coefficients given those.
         levels = root[is_level] / np.sqrt(extra[is_level])[:, None]
-        upper = np.linalg.qr(np.vstack([levels, np.eye(root.shape[1])]), mode="r")
+        upper = triangle(np.hstack([levels.T, np.eye(root.shape[1])]))
         volume = np.log(extra[is_level]).sum() + 2 * np.log(np.abs(upper.diagonal())).sum()
-        root = np.linalg.solve(upper.T, root[~is_level].T).T
-    return float(volume + 2 * np.log(np.abs(np.linalg.qr(root.T, mode="r").diagonal())).sum())
+        root = solve_triangular(upper, root[~is_level].T, trans="T").T
+    return float(volume + 2 * np.log(np.abs(triangle(root).diagonal())).sum())

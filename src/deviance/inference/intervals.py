@@ -41,15 +41,19 @@ def intervals(
     A prediction interval takes each row's weight or trials from the target's response.
     The fitted rows need not be `checked` for whether the data determine them.
     """
+    require_interval(fitted.family, kind, scale)
+    bands = _Bands(fitted, Predictions(fitted.model, fitted.estimate), fitted.covariance, level)
+    function = bands.of_link if scale == "link" else bands.of_mean if kind == "confidence" else bands.of_response
+    return bands.predictions.evaluate(target, function, checked=checked, on_link_scale=scale == "link")
+
+
+def require_interval(family: Family, kind: str, scale: str) -> None:
     require_choice("kind", kind, ("confidence", "prediction"))
     require_choice("scale", scale, ("response", "link"))
     if kind == "prediction" and scale == "link":
         raise NotDefinedError('A new response has no value on the link scale. Use scale="response".')
-    if kind == "prediction" and fitted.family.levels:
+    if kind == "prediction" and family.levels:
         raise NotDefinedError('A category has no prediction interval. kind="confidence" bounds the chance of each.')
-    bands = _Bands(fitted, Predictions(fitted.model, fitted.estimate), fitted.covariance, level)
-    function = bands.of_link if scale == "link" else bands.of_mean if kind == "confidence" else bands.of_response
-    return bands.predictions.evaluate(target, function, checked=checked, on_link_scale=scale == "link")
 
 
 def with_weights(family: Family, specification: Specification, target: Target, data: Any, weights: Any) -> Target:
@@ -58,7 +62,7 @@ def with_weights(family: Family, specification: Specification, target: Target, d
     if weights is not None:
         frame = Frame(Scope(as_table(data if isinstance(weights, str) else {"": values}), fitting=False))
         values = frame.numbers(frame.add_argument(weights, "weights"), "weights")
-    elif specification.weights is not None or (family.has_trials and not family.classes):
+    elif family.has_likelihood and (specification.weights is not None or (family.has_trials and not family.classes)):
         warn(f"Each new row is taken to have {'one trial' if family.has_trials else 'weight 1'}. Give weights=.")
     values = values if target.kept is None else values[target.kept]
     if not ((values > 0) & (values < np.inf)).all() or (family.has_trials and (values % 1).any()):
@@ -103,7 +107,7 @@ class _Bands:
                 np.where(mean > upper, np.inf, np.where(mean < lower, lower, upper)),
             )
             return _stacked(mean, se * np.abs(slopes[0]), lower, upper)
-        covariances = predictor_covariances(self.covariance, block, self.fitted.model.slices, slopes)
+        covariances = predictor_covariances(self.covariance, block, self.fitted.model, slopes)
         link = LOGIT if family.levels else LOG
         centre = link(mean)
         se = np.where(np.isfinite(centre), np.sqrt(variance_along(slopes, covariances)), np.nan)
@@ -118,7 +122,7 @@ class _Bands:
         """
         fitted, family, response = self.fitted, self.fitted.family, block.response
         slopes, every = mean_slopes(family, eta), range(len(eta))
-        covariances = predictor_covariances(self.covariance, block, fitted.model.slices, every)
+        covariances = predictor_covariances(self.covariance, block, fitted.model, every)
         error = variance_along(slopes, covariances)
         scatter = fitted.dispersion * family.variance(eta, response) * family.repeats(response) / response.weight
         se = np.sqrt(error + scatter)
@@ -134,8 +138,10 @@ class _Bands:
         def limit(sign: float) -> PerRow:
             moved = [e + sign * self.reach * shift for e, shift in zip(eta, shifts, strict=True)]
             moved[0] = np.clip(moved[0], family.bounds[0] + 1e-9 * np.abs(eta[0]), family.bounds[1])
-            chance = special.ndtr(sign * z * np.nan_to_num(np.sqrt(scatter) / se))
-            return family.distribution(moved, response, phi).ppf(chance) / response.trials
+            own = sign * z * np.nan_to_num(np.sqrt(scatter) / se)
+            found = family.distribution(moved, response, phi).ppf(special.ndtr(own)) / response.trials
+            # SciPy has no quantiles for counts in the billions, which are as good as normal.
+            return np.where(np.isnan(found), family.mean(moved) + own * np.sqrt(scatter), found)
 
         mean = self.predictions.mean(block, eta)
         return _stacked(mean, se, *((limit(-1), limit(1)) if phi else (mean, mean)))

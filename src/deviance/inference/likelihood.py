@@ -14,6 +14,7 @@ import numpy as np
 from scipy import special
 
 from deviance.arrays import Array
+from deviance.engine.objective import Need, Objective
 from deviance.errors import ConvergenceError, FormulaError, NotDefinedError, require_choice
 from deviance.inference.confidence import confidence_limits
 from deviance.inference.fitted import Fitted
@@ -63,6 +64,10 @@ class _Likelihood:
         require_known(fitted, names)
         self.fitted = with_dispersion(fitted)
         self.refitter, known, estimate = Refitter(self.fitted), parameters(self.fitted), self.fitted.estimate
+        self.penalty = 0.0
+        if self.refitter.is_firth:
+            plain = Objective(self.fitted.solution.source, fitted.family).at(estimate.beta, Need.VALUE)
+            self.penalty = estimate.value - plain.value
         self.parameters = [known[name] for name in names]
         self.at = [parameter.at for parameter in self.parameters]
         if len(set(self.at)) < len(self.at):
@@ -75,15 +80,16 @@ class _Likelihood:
         if self.is_slice and not (estimate.is_finite | estimate.aliased | self.chosen).all():
             raise NotDefinedError('Some estimates are infinite, so they cannot be held. Use kind="profile".')
 
-    def __call__(self, betas: Sequence[float]) -> float:
+    def __call__(self, betas: Sequence[float], penalized: bool = True) -> float:
         """Minus infinity where the means are out of range; NaN if a maximum over the others was not found."""
         values = self.fitted.estimate.beta.copy()
         values[self.at] = betas
         try:
-            return self.refitter.loglik(self.refitter.holding(self.chosen | self.is_slice, values))
+            refit = self.refitter.holding(self.chosen | self.is_slice, values)
         except ConvergenceError:
             is_bounded = np.isfinite(self.fitted.family.bounds).any()
             return -np.inf if self.is_slice or self.chosen.all() or is_bounded else np.nan
+        return self.refitter.loglik(refit) + self.penalty if penalized else self.refitter.solution(refit).loglik
 
     def axis(self, parameter: Parameter, drop: float, points: int) -> Array:
         """Values out to somewhat beyond where the log-likelihood has fallen by `drop`."""
@@ -112,8 +118,10 @@ def _numbers(name: str, values: Any, ndim: int) -> Array:
 
 
 def loglik_at(fitted: Fitted, values: Mapping[str, Any], kind: str) -> float:
-    likelihood = _Likelihood(fitted, list(values), kind)
-    return likelihood([p.beta(_numbers(p.name, values[p.name], 0)) for p in likelihood.parameters])
+    if not hasattr(values, "keys"):
+        raise FormulaError(f'Give the values as a dict by name, such as {{"Intercept": 1.5}}, not {values!r}.')
+    likelihood = _Likelihood(fitted, list(values.keys()), kind)
+    return likelihood([p.beta(_numbers(p.name, values[p.name], 0)) for p in likelihood.parameters], penalized=False)
 
 
 def landscape(
@@ -123,7 +131,7 @@ def landscape(
     require_count("points", points, least=3)
     likelihood = _Likelihood(fitted, names, kind)
     intervals = confidence_limits(fitted, names, level, "profile")
-    maximum, drop = fitted.loglik, special.chdtri(len(names), 1 - level) / 2
+    maximum, drop = fitted.loglik + likelihood.penalty, special.chdtri(len(names), 1 - level) / 2
     if np.isfinite(df := fitted.df_tests) and set(names) <= set(parameters(fitted)):
         # The dispersion is estimated, so coefficients take Student's or Fisher's cut-off, as in confint().
         drop = fitted.cases.nobs / 2 * np.log1p(len(names) * special.fdtri(len(names), df, level) / df)

@@ -9,17 +9,15 @@ from itertools import pairwise
 import numpy as np
 from scipy import linalg, special
 
-from deviance.arrays import Array, per_row
+from deviance.arrays import Array, Integers, per_row
 from deviance.design.matrix import Design
 from deviance.engine.rows import Block
 from deviance.errors import ComparisonError
-from deviance.inference.comparable import require_comparable
+from deviance.inference.comparable import SAMPLE, require_comparable
 from deviance.inference.fitted import Fitted
 from deviance.inference.hypotheses import Test
 from deviance.inference.recoding import recoded
 from deviance.inference.tests import TITLES, Tester, chosen_test, scaled_test
-
-_SAMPLE = 100_000  # rows on which one design is checked to lie within another
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ def nested_tests(fits: Mapping[str, Fitted], asked: str | None) -> Ladder:
         step = _Step(fits[small], fits[large], f"{small!r} is not nested in {large!r}")
         if step.has_one_family:
             # A change of deviance is in units of the dispersion, which only a fit of the same family can give.
-            scale = largest if _has_one_family(step.large, largest) else step.large
+            scale = largest if _has_one_family(step.large, largest) and not largest.given else step.large
             own = test if asked or scale is largest else chosen_test(scale, None)
             tests.append(step.within_family(own, scale))
             notes.append(f"{TITLES[own][0].upper()}{TITLES[own][1:]} test.")
@@ -62,7 +60,7 @@ def nested_tests(fits: Mapping[str, Fitted], asked: str | None) -> Ladder:
 def _has_one_family(a: Fitted, b: Fitted) -> bool:
     def identity(fitted: Fitted) -> tuple[object, ...]:
         family = fitted.family
-        return family.title, family.dispersion, family.fixed_parameters, fitted.given, len(family.predictors)
+        return family.title, family.dispersion, family.fixed_parameters, list(fitted.given), len(family.predictors)
 
     return identity(a) == identity(b)
 
@@ -78,10 +76,11 @@ class _Step:
         if small.family.link.name != large.family.link.name:
             raise self._refusal(f"their links differ, {small.family.link.name} and {large.family.link.name}")
         self.boundaries = boundaries
-        ours, theirs = (fit.solution.source.sample(_SAMPLE).whole for fit in (small, large))
+        ours, theirs = (fit.solution.source.sample(SAMPLE).whole for fit in (small, large))
         if self.has_one_family and not np.allclose(ours.response.weight, theirs.response.weight, rtol=1e-9, atol=0):
             raise self._refusal("their weights differ")
         places = {predictor.name: k for k, predictor in enumerate(large.model.predictors)}
+        self.positions: dict[int, Integers] = {}  # in place of a matrix that only picks columns
         self.matrices: dict[int, Array] = {}
         self.shift = np.zeros(len(large.model.names))
         for j, predictor in enumerate(small.model.predictors):
@@ -94,15 +93,15 @@ class _Step:
 
     def _embed(self, ours: Block, j: int, theirs: Block, k: int) -> None:
         inner, outer, at = ours.designs[j], theirs.designs[k], self.large.model.slices[k]
-        offsets = [per_row(0.0 if o is None else o, ours.n) for o in (ours.offsets[j], theirs.offsets[k])]
-        gap = np.where(np.isclose(*offsets, rtol=1e-12, atol=0), 0.0, offsets[0] - offsets[1])  # type: ignore[misc]
+        own, other = (per_row(0.0 if o is None else o, ours.n) for o in (ours.offsets[j], theirs.offsets[k]))
+        gap = np.where(np.isclose(own, other, rtol=1e-12, atol=0), 0.0, own - other)
         names, place = self.small.model.names[self.small.model.slices[j]], self.large.model.names[at]
         if not gap.any() and set(names) <= set(place):  # mostly the same columns, which spares a regression
             positions = {name: i for i, name in enumerate(place)}
             chosen, blend = np.array([positions[name] for name in names], dtype=int), np.zeros(outer.width)
             blend[chosen] = np.cos(np.arange(inner.width)) / np.maximum(inner.largest(), 1e-300)
             if np.allclose(inner.times(blend[chosen]), outer.times(blend), rtol=0, atol=1e-9):
-                self.matrices[k] = chosen
+                self.positions[k] = chosen
                 return
         has_constant = bool(self.large.model.predictors[k].constant_in)
         found = _regressed(np.column_stack([inner.array(), gap]), outer, has_constant)
@@ -127,24 +126,22 @@ class _Step:
 
     def within_family(self, test: str, largest: Fitted) -> Test:
         small, large = self.small, self.large
-        if test in ("lrt", "F") and large.specification.method != "firth":
+        if test in ("lrt", "F") and large.specification.method != "firth" and not large.given:
             has_spread = any(predictor.spread for predictor in large.model.predictors)
             change = 2 * (large.loglik - small.loglik) if has_spread else small.deviance - large.deviance
             return scaled_test(change, self.df, test, largest)
-        # The other tests need the smaller model as the larger one less some columns.
-        dropped, changes = np.ones(len(self.shift), dtype=bool), []
+        # Otherwise the smaller model must be the larger one less some columns, with its penalty or Tweedie's power.
+        dropped, changes = np.ones(len(self.shift), dtype=bool), {}
         for k, at in enumerate(large.model.slices):
-            matrix = self.matrices[k]
-            if matrix.ndim == 1:
-                dropped[at][matrix] = False
-                changes.append(None)
-            else:
-                own = matrix[:, ~small.estimate.aliased[small.model.slices[k]]]
-                dropped[at][: own.shape[1]] = False
-                rest = linalg.qr(own.T, mode="r", pivoting=True)[1][own.shape[1] :]
-                changes.append(np.hstack([own, np.eye(len(own))[:, rest]]))
-        if any(change is not None for change in changes):
-            large = recoded(large, large.model, changes, self.shift)
+            if k in self.positions:
+                dropped[at][self.positions[k]] = False
+                continue
+            own = self.matrices[k][:, ~small.estimate.aliased[small.model.slices[k]]]
+            dropped[at][: own.shape[1]] = False
+            rest = linalg.qr(own.T, mode="r", pivoting=True)[1][own.shape[1] :]
+            changes[k] = np.hstack([own, np.eye(len(own))[:, rest]])
+        if changes:
+            large = recoded(large, large.model, [changes.get(k) for k in range(len(large.model.slices))], self.shift)
         return Tester(large, test, largest).between([(dropped, np.zeros_like(dropped))])[0]
 
 

@@ -68,5 +68,4 @@ def with_dispersion(fitted: Fitted) -> Fitted:
     if not has_dispersion_parameter(fitted):
         return fitted
     model, rows = with_constants(fitted.model, fitted.solution.source, fitted.family.with_modelled_spread())
-    specification = replace(fitted.specification, cov="model", cluster=None)
-    return fit_prepared(specification, model, replace(fitted.cases, rows=rows))
+    return fit_prepared(fitted.specification, model, replace(fitted.cases, rows=rows))

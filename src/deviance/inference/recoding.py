@@ -6,20 +6,20 @@ indicator written as one less the others, two codings can be matched by algebra,
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import compress, product
 from math import prod
 
 import numpy as np
 
-from deviance.arrays import Array
+from deviance.arrays import Array, Mask
 from deviance.design.matrix import Design
 from deviance.engine.rows import Block
 from deviance.errors import NotDefinedError
 from deviance.formula.coding import Coding, Shape, code
 from deviance.inference.fitted import Fitted, fit_prepared
-from deviance.inference.terms import ModelTerm
+from deviance.inference.terms import ModelTerm, columns_of, model_terms
 from deviance.model.model import Model
 
 MAX_COLUMNS = 3000
@@ -91,7 +91,11 @@ def recoded(fitted: Fitted, model: Model, matrices: Sequence[Array | None], shif
         offsets = block.offsets if shift is None else tuple(block.linear(shift))
         return replace(block, designs=designs, offsets=offsets)
 
-    specification = replace(fitted.specification, **formulas(model))  # type: ignore[arg-type]
+    return _refitted(fitted, model, recode)
+
+
+def _refitted(fitted: Fitted, model: Model, recode: Callable[[Block], Block]) -> Fitted:
+    specification = fitted.specification.updated(**formulas(model))
     return fit_prepared(specification, model, replace(fitted.cases, rows=fitted.solution.source.transformed(recode)))
 
 
@@ -122,6 +126,18 @@ def model_with(model: Model, terms: Sequence[ModelTerm]) -> Model:
     return replace(model, codings=tuple(codings.get(predictor.source) for predictor in model.predictors))
 
 
+def is_subset(model: Model, terms: Sequence[ModelTerm]) -> bool:
+    """Whether the model with only these terms has just the columns that they have now."""
+    return model_with(model, terms).names == list(compress(model.names, _kept(model, terms)))
+
+
+def _kept(model: Model, terms: Sequence[ModelTerm]) -> Mask:
+    return columns_of(model, terms) | ~columns_of(model, model_terms(model))
+
+
 def submodel(fitted: Fitted, terms: Sequence[ModelTerm]) -> Fitted:
-    model = model_with(fitted.model, terms)
+    """The fit with only these terms, on the same rows."""
+    model, kept = model_with(fitted.model, terms), _kept(fitted.model, terms)
+    if is_subset(fitted.model, terms):
+        return _refitted(fitted, model, lambda block: block.restricted(kept))
     return recoded(fitted, model, _matrices(fitted.model, model, centred=False))

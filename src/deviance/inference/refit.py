@@ -6,8 +6,9 @@ Whatever is unusual, such as separation or a boundary, is handed to the general 
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from math import isfinite
 
 import numpy as np
@@ -21,8 +22,9 @@ from deviance.engine.solver import Outcome, Ruler, Stopping, maximize
 from deviance.errors import ConvergenceError
 from deviance.inference.fitted import Fitted, Solution
 
-# The climb stops this far below the top, in units of the dispersion. Its last step then gives most of the rest.
-_STOPPING = Stopping(1e-8, is_rough=True, iterations=50)
+# The climb stops this far below the top, in units of the dispersion, and the step not taken gives the rest.
+# If that step is Newton's, the error left is about the 3/2 power of this.
+_STOPPING = {True: Stopping(5e-6, is_rough=True, iterations=50), False: Stopping(1e-8, is_rough=True, iterations=50)}
 _STIFFNESS = 1e30
 # Beyond this magnification of rounding, only the general engine's conditioned designs are accurate.
 _ILL_CONDITIONED = 1e10
@@ -49,11 +51,13 @@ class _Held(Objective):
     def __init__(self, inner: Objective, held: Mask, stiffness: Array) -> None:
         vars(self).update(vars(inner))
         self.inner, self.is_exact = inner, inner.is_exact
+        self.final_need = Need.OBSERVED  # no standard errors are wanted
         self.is_free, self.ridge = ~held, held * stiffness
+        self._ridge_matrix = None if len(self.layout.absorbed) else np.diag(self.ridge)
 
     def stiffened(self, information: Information) -> Information:
-        if information.absorbed is None:
-            return Information(information.layout, information.core + np.diag(self.ridge))
+        if self._ridge_matrix is not None:
+            return Information(self.layout, information.core + self._ridge_matrix)
         return information.adjusted(ridge=self.ridge)
 
     def at(self, beta: Array, need: Need) -> Point:
@@ -69,21 +73,22 @@ class Refitter:
         self.fitted, self.family, self.estimate = fitted, fitted.family, fitted.estimate
         self.is_firth = fitted.specification.method == "firth"
         self.has_peaks = any(predictor.has_peaks for predictor in fitted.model.predictors)
-        self._used, rows = ~self.estimate.aliased, fitted.solution.source
-        self.sizes: Array = np.max(list(rows.each(_largest)), axis=0)
+        self._used, self._source = ~self.estimate.aliased, (rows := fitted.solution.source)
+        self._has_aliased = bool(self.estimate.aliased.any())
+        self.sizes: Array = reduce(np.maximum, rows.each(largest_values))
         self.sizes[self.sizes == 0] = 1.0
-        if self.estimate.aliased.any():
+        if self._has_aliased:
             rows = rows.transformed(lambda block: block.restricted(self._used))
         self._objective = (Firth if self.is_firth else Objective)(rows, self.family)
         unitless = [predictor.link.unitless for predictor in fitted.model.predictors]
         self._ruler = Ruler(self.sizes[self._used], rows.layout.slices, unitless)
         self._is_large = rows.n * rows.layout.size > _LARGE and not self.is_firth
-        self._top = self._regular_top()
         # Under huge counts, say, the objective is so large that a difference of two has few digits left.
         is_plain = not (self.is_firth or any(predictor.spread for predictor in fitted.model.predictors))
         self._by_deviance = is_plain and abs(self.estimate.value) > 1e7 * fitted.dispersion
 
-    def _regular_top(self) -> Point | None:
+    @cached_property
+    def _top(self) -> Point | None:
         """The parent's maximum, if it is an ordinary one from which to climb directly."""
         if self.estimate.limit is not None or self.estimate.rows_on_edge:
             return None
@@ -97,15 +102,14 @@ class Refitter:
         """The sub-model that lacks some coefficients."""
         if not dropped.any():
             return Refit(0.0, self.estimate.beta, solution=self.fitted.solution)
-        if self.has_peaks:  # it may have a higher peak than the one next to the parent's
-            return min(self._searches(dropped), key=lambda refit: refit.loss)
-        if self.estimate.aliased.any() and not self.is_firth:  # an aliased column may now be needed
-            return self.afresh(dropped, np.zeros(len(dropped)))
-        return self.holding(dropped, np.zeros(len(dropped)))
-
-    def _searches(self, dropped: Mask) -> list[Refit]:
         zeros = np.zeros(len(dropped))
-        return [self.afresh(dropped, zeros), *filter(None, [self._climb(dropped, zeros, None)])]
+        if self.has_peaks:  # it may have a higher peak than the one next to the parent's
+            return min(
+                filter(None, [self.afresh(dropped, zeros), self._climb(dropped, zeros, None)]), key=lambda r: r.loss
+            )
+        if self._has_aliased and not self.is_firth:  # an aliased column may now be needed
+            return self.afresh(dropped, zeros)
+        return self.holding(dropped, zeros)
 
     def holding(self, held: Mask, values: Array, start: Array | None = None) -> Refit:
         """The maximum with the `held` parameters at their `values`. Aliased coefficients stay at zero."""
@@ -120,14 +124,11 @@ class Refitter:
 
     def afresh(self, held: Mask, values: Array, start: Array | None = None) -> Refit:
         """By the general engine, from its own starting values unless there is a `start`."""
+        solution = None
         if start is not None and self.estimate.limit is None:
-            try:
-                return self.of(self.fitted.restricted(~held, values, start[~held]), held, values)
-            except ConvergenceError:
-                pass
-        return self.of(self.fitted.restricted(~held, values), held, values)
-
-    def of(self, solution: Solution, held: Mask, values: Array) -> Refit:
+            with suppress(ConvergenceError):
+                solution = self.fitted.restricted(~held, values, start[~held])
+        solution = solution or self.fitted.restricted(~held, values)
         beta = values.copy()
         beta[~held] = solution.estimate.beta
         if self._by_deviance:
@@ -136,9 +137,7 @@ class Refitter:
 
     def solution(self, refit: Refit) -> Solution:
         """For its deviance, its log-likelihood and its rows' predictors."""
-        return refit.solution or Solution(
-            self.family, self.fitted.solution.source, replace(self.estimate, beta=refit.beta)
-        )
+        return refit.solution or Solution(self.family, self._source, replace(self.estimate, beta=refit.beta))
 
     def loglik(self, refit: Refit) -> float:
         if self.family.dispersion is None:
@@ -148,25 +147,25 @@ class Refitter:
     def _climb(self, held: Mask, values: Array, start: Array | None) -> Refit | None:
         if (top := self._top) is None or top.information is None:
             return None
-        used = self._used
+        used, values = self._used, values[self._used]
         with np.errstate(all="ignore"):
             objective = _Held(self._objective, held[used], _STIFFNESS * np.abs(top.information.diagonal()))
             guide = Factorization(objective.stiffened(top.information))
             # A stiff spring, stretched to the held values, drags the others to their new optimum.
-            nearest = top.beta + guide.solve(objective.ridge * (values[used] - top.beta))
+            nearest = top.beta + guide.solve(objective.ridge * (values - top.beta))
             for guess in (nearest, top.beta) if start is None else (start[used], nearest, top.beta):
-                beta = np.where(objective.is_free, guess, values[used])
+                beta = np.where(objective.is_free, guess, values)
                 point = objective.at(beta, Need.SCORE if self._is_large else Need.OBSERVED)
                 if isfinite(point.value):
                     break
             else:
                 return None
-            cost = 3.0 if self._is_large else 1.0
-            ascent = maximize(objective, point, self._ruler, _STOPPING, cost=cost, rough=guide, spread=top.spread)
+            cost, stopping = 3.0 if self._is_large else 1.0, _STOPPING[objective.is_exact and not self._is_large]
+            ascent = maximize(objective, point, self._ruler, stopping, cost=cost, rough=guide, spread=top.spread)
         if ascent.outcome is not Outcome.CONVERGED or not ascent.factorization.is_definite:
             return None
         beta, score = np.zeros((2, len(used)))
-        beta[used], score[used] = np.where(objective.is_free, ascent.beta, values[used]), objective.last_score
+        beta[used], score[used] = np.where(objective.is_free, ascent.beta, values), objective.last_score
         found = Refit(2 * (top.value - ascent.point.value) - ascent.path[-1].decrement, beta, score)
         return replace(found, loss=self.solution(found).deviance - self.fitted.deviance) if self._by_deviance else found
 
@@ -178,7 +177,7 @@ class Refitter:
 
     def testable(self, dropped: Mask) -> Array | None:
         """Columns that combine the dropped coefficients into what aliasing leaves estimable; None if that is all."""
-        if not self.estimate.aliased.any():
+        if not self._has_aliased:
             return None
         overlap = self._null_directions[dropped]
         if (largest := np.abs(overlap).max(initial=0)) < 1e-7:
@@ -191,5 +190,5 @@ class Refitter:
         return int(np.count_nonzero(dropped) if combinations is None else combinations.shape[1])
 
 
-def _largest(block: Block) -> Array:
+def largest_values(block: Block) -> Array:
     return np.concatenate([design.largest() for design in block.designs])

@@ -15,6 +15,7 @@ from deviance.families.stages import Eta
 from deviance.inference.delta import mean_slopes
 from deviance.inference.fitted import Fitted
 from deviance.inference.influence import hat, unexplained
+from deviance.inference.simulation import seeded
 
 KINDS = ("deviance", "pearson", "response", "working", "standardized", "studentized", "quantile")
 
@@ -88,5 +89,5 @@ def quantile_residuals(fitted: Fitted, rows: Rows, seed: Any = 0) -> Array:
         return found
 
     low, high = rows.collect(ranges).T
-    chance = np.abs(low + np.random.default_rng(seed).random(len(low)) * (high - low))
+    chance = np.abs(low + seeded(seed).random(len(low)) * (high - low))
     return np.asarray(np.where(np.signbit(low), -1, 1) * special.ndtri(np.clip(chance, 1e-300, 1 - 1e-16)))

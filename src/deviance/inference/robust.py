@@ -45,7 +45,7 @@ def sandwich(fitted: Fitted) -> Covariance:
 
 
 def _meat_of_rows(fitted: Fitted) -> Array:
-    solution, discount = fitted.solution, _DISCOUNTS.get(fitted.specification.cov)
+    solution, discount = fitted.solution, _DISCOUNTS.get(fitted.specification.cov, 0.0)
     leverages = hat(fitted) if discount else None
 
     def squares(block: Block) -> tuple[Any, int]:
@@ -85,7 +85,7 @@ def _whitened_scores(fitted: Fitted, block: Block, scale: Array) -> Any:
     # A row is in one level at most, so a product with the levels' numbers tells which.
     is_level = bread.extra > 0
     design, at, score = next(piece for piece in pieces if is_level[piece[1]].any())
-    value = design.times(1.0 * is_level[at])
+    value = design.times(is_level[at].astype(float))
     level = np.rint(np.nan_to_num(design.times(is_level[at] * (np.cumsum(is_level)[at] - 1.0)) / value)).astype(int)
     entries = score * design.times(np.sqrt(bread.extra[at]))
     absorbed = sparse.csr_array((entries, (np.arange(block.n), level)), shape=(block.n, is_level.sum()))

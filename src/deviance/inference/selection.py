@@ -12,7 +12,7 @@ from deviance.inference.comparison import Criterion, Ranking
 from deviance.inference.fitted import Fitted
 from deviance.inference.parameters import with_dispersion
 from deviance.inference.progress import tracked
-from deviance.inference.recoding import model_with, submodel
+from deviance.inference.recoding import is_subset, submodel
 from deviance.inference.refit import Refitter
 from deviance.inference.terms import ModelTerm, columns_of, model_terms
 
@@ -50,9 +50,7 @@ class Search:
         dropped = columns_of(refitter.fitted.model, set(self.terms).difference(subset))
         k = fitted.n_params - refitter.df(dropped)
         try:
-            if self._may_recode and model_with(fitted.model, subset).names != [
-                name for name, out in zip(fitted.model.names, dropped, strict=False) if not out
-            ]:
+            if self._may_recode and not is_subset(fitted.model, subset):
                 own = submodel(fitted, subset)
                 return self.criterion.loglik(own), own.n_params
             refit = refitter.without(dropped)

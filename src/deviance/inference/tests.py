@@ -19,10 +19,11 @@ from deviance.inference.fitted import Fitted
 from deviance.inference.goodness import NullModel
 from deviance.inference.hypotheses import Test, wald_distance
 from deviance.inference.progress import tracked
-from deviance.inference.refit import Refit, Refitter
+from deviance.inference.refit import Refit, Refitter, largest_values
 from deviance.inference.terms import ModelTerm, columns_of, model_terms
 
 TITLES = {"lrt": "likelihood-ratio", "F": "F", "score": "score", "wald": "Wald"}
+_MOST_CELLS = 20_000_000  # of the design, over all the refits that a summary may make
 
 
 def chosen_test(fitted: Fitted, test: str | None) -> str:
@@ -152,14 +153,15 @@ class Highlights:
         moves a predictor a long way can suffer, so the few largest are refitted.
         """
         fitted, model = self.fitted, self.fitted.model
-        if self.test == "wald" or fitted.specification.method == "firth" or not fitted.family.link.unitless:
+        most = min(_MOST_CELLS // (fitted.cases.rows.n * len(model.names) + 1), 5)
+        if self.test == "wald" or fitted.specification.method == "firth" or not (most and fitted.family.link.unitless):
             return {}
         pvalues = wald.two_sided(wald.statistics(fitted), fitted.df_tests)
         if not len(weak := np.flatnonzero((pvalues > 0.01) & ~self.null.free)):
             return {}
-        sizes = np.concatenate([design.largest() for design in fitted.solution.source.pool.designs])
+        sizes = largest_values(fitted.solution.source.pool)
         moves = np.abs(fitted.estimate.beta * sizes)[weak]
-        suspects = weak[np.argsort(-moves)[: min(np.count_nonzero(moves > 2), 5)]]
+        suspects = weak[np.argsort(-moves)[: min(np.count_nonzero(moves > 2), most)]]
         masks = [np.arange(len(sizes)) == j for j in suspects]
         tests = self._tester.between([(mask, np.zeros_like(mask)) for mask in masks]) if masks else []
         return {

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from deviance.arrays import PerRow
+from deviance.arrays import Array, PerRow
 from deviance.errors import FormulaError, require_choice
 from deviance.inference.likelihood import Landscape
 from deviance.present.text import number, wrapped
@@ -16,8 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SCALES = {"loglik": "log-likelihood", "likelihood": "likelihood", "negative_loglik": "negative log-likelihood"}
-# Below this, the likelihood itself is too small for an axis, and it is shown relative to its maximum.
-_SMALLEST_LOGLIK = -200
+_DEPTH = 12.0  # of the log-likelihood that a surface shows
 
 
 class _View:
@@ -68,22 +68,23 @@ class _View:
     def __repr__(self) -> str:
         found = self._landscape
         lines = [self._title, f"The log-likelihood has its maximum, {found.maximum:.2f}, at"]
-        for name, estimate, (low, high) in zip(found.names, found.estimates, found.intervals, strict=True):
-            lines.append(f"  {name} = {number(estimate)} ({self._percent} interval {number(low)} to {number(high)})")
+        for j, name in enumerate(found.names):
+            lines.append(f"  {name} = {number(found.estimates[j])} ({self._percent} interval {self._interval(j)})")
         if np.isnan(found.cutoff):
             lines.append("A slice holds the other parameters, so it is too narrow. The intervals are from profiles.")
         return "\n".join(map(wrapped, lines))
 
-    def _on_scale(self, scale: str) -> tuple[str, PerRow, float, float]:
-        """The scale's label; then the heights, their maximum and the cut-off on it."""
+    def _on_scale(self, scale: str) -> tuple[str, Callable[[PerRow], PerRow]]:
+        """The scale's label, and the way to it from a log-likelihood."""
         require_choice("scale", scale, _SCALES)
-        found, label = self._landscape, _SCALES[scale]
-        heights = np.where(np.isfinite(found.loglik), found.loglik, np.nan), found.maximum, found.cutoff
         if scale != "likelihood":
-            return label, *(height * (1 if scale == "loglik" else -1) for height in heights)  # type: ignore[return-value]
-        if abs(found.maximum) < -_SMALLEST_LOGLIK:
-            return label, *map(np.exp, heights)  # type: ignore[return-value]
-        return "likelihood, relative to its maximum", *(np.exp(h - found.maximum) for h in heights)  # type: ignore[return-value]
+            return _SCALES[scale], np.positive if scale == "loglik" else np.negative
+        exponent = np.floor(self.maximum / np.log(10))  # the likelihood itself is often too small for a float
+        label = f"likelihood, in units of 1e{exponent:.0f}" if exponent else "likelihood"
+        return label, lambda loglik: np.exp(loglik - exponent * np.log(10))
+
+    def _interval(self, j: int) -> str:
+        return " to ".join(map(number, self._landscape.intervals[j]))
 
 
 class Profile(_View):
@@ -93,19 +94,19 @@ class Profile(_View):
         """The curve with its cut-off. `scale` is "loglik", "likelihood" or "negative_loglik"."""
         from deviance.present.plots import style
 
-        found, (label, heights, top, cutoff) = self._landscape, self._on_scale(scale)
+        found, (label, height) = self._landscape, self._on_scale(scale)
         figure, ax = style.panel(ax)
-        (x,), (estimate,), ((low, high),) = found.axes, found.estimates, found.intervals
-        ax.plot(x, heights, color=style.BLUE)
+        (x,), (estimate,), cutoff = found.axes, found.estimates, height(found.cutoff)
+        ax.plot(x, height(found.loglik), color=style.BLUE)
         marks, names = [], []
         if x[0] <= estimate <= x[-1]:
-            marks += ax.plot(estimate, top, "o", color=style.INK)
+            marks += ax.plot(estimate, height(found.maximum), "o", color=style.INK)
             names.append(f"maximum, at {number(estimate)}")
         if np.isfinite(cutoff):
             style.reference_line(ax, y=cutoff)
-            ends = np.clip([low, high], x[0], x[-1])
+            ends = np.clip(found.intervals[0], x[0], x[-1])
             marks += ax.plot(ends, [cutoff] * 2, color=style.ORANGE, linewidth=2.5, solid_capstyle="butt")
-            names.append(f"{self._percent} interval, {number(low)} to {number(high)}")
+            names.append(f"{self._percent} interval, {self._interval(0)}")
         style.label(ax, self._title, found.names[0], label)
         if marks:
             style.legend(ax, marks, names)
@@ -120,43 +121,53 @@ class Surface(_View):
 
         `scale` is "loglik", "likelihood" or "negative_loglik".
         """
-        from matplotlib import colormaps, patheffects
+        from matplotlib import colormaps
 
         from deviance.present.plots import style
 
         require_choice("kind", kind, ("heatmap", "3d"))
-        found, (label, heights, _, _) = self._landscape, self._on_scale(scale)
+        found, (label, height) = self._landscape, self._on_scale(scale)
         if kind == "3d" and ax is not None and not hasattr(ax, "plot_surface"):
             raise FormulaError('kind="3d" needs axes that were made with projection="3d".')
-        figure, ax = style.panel(ax, size=(6.4, 5), projection="3d" if kind == "3d" else None)
-        # The corners lie so far down that they would take all the colours, or all the height.
-        floor = max(np.nanmin(found.loglik), np.nanmax(found.loglik) - 12)
-        is_cut = scale != "likelihood" and floor > np.nanmin(found.loglik)
-        shown = np.where(found.loglik < floor, floor * (1 if scale == "loglik" else -1), heights) if is_cut else heights
-        colours = colormaps.get_cmap(style.COLOUR_MAP)
-        colours = colours.reversed() if scale == "negative_loglik" else colours
+        figure, ax = style.panel(ax, size=(6.4, 5.4), projection="3d" if kind == "3d" else None)
+        # The corners may lie so far down that they would take all the colours, or all the height.
+        floor = np.nanmax(found.loglik) - _DEPTH
+        is_cut = scale != "likelihood" and bool(floor > np.nanmin(found.loglik))
+        heights = height(np.maximum(found.loglik, floor))
+        colours = colormaps[style.COLOUR_MAP + "_r" * (scale == "negative_loglik")]
         x, y = np.meshgrid(*found.axes, indexing="ij")
         style.label(ax, self._title, *found.names)
         if kind == "3d":
-            ax.plot_surface(x, y, shown, cmap=colours, rcount=x.shape[0], ccount=x.shape[1], linewidth=0)
-            ax.set_zlabel(label + ", cut off" * bool(is_cut))
+            ax.plot_surface(x, y, heights, cmap=colours, rcount=x.shape[0], ccount=x.shape[1], linewidth=0)
+            ax.set_zlabel(label + ", cut off" * is_cut, fontsize=9.5)
             ax.set_box_aspect(None, zoom=0.88)
-            return figure
+        else:
+            image = ax.pcolormesh(x, y, heights, cmap=colours, shading="gouraud")
+            beyond = "neither" if not is_cut else "min" if scale == "loglik" else "max"
+            figure.colorbar(image, ax=ax, label=label, extend=beyond)
+            self._mark(ax, x, y, floor)
+        return figure
 
-        image = ax.pcolormesh(x, y, shown, cmap=colours, shading="gouraud")
-        beyond = "min" if scale == "loglik" else "max"
-        figure.colorbar(image, ax=ax, label=label, extend=beyond if is_cut else "neither")
+    def _mark(self, ax: Any, x: Array, y: Array, floor: float) -> None:
+        """The maximum, the joint region, and along the edges each parameter's own interval."""
+        from matplotlib.patheffects import withStroke
+
+        from deviance.present.plots import style
+
+        found, outline = self._landscape, [withStroke(linewidth=3.5, foreground=style.INK)]
         ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
         ax.grid(visible=False)
-        line = {"color": "white", "path_effects": [patheffects.withStroke(linewidth=3.5, foreground=style.INK)]}
         marks = ax.plot(*found.estimates, "P", color="white", markeredgecolor=style.INK, markersize=9)
         names = [f"maximum, at ({', '.join(map(number, found.estimates))})"]
         if np.nanmin(found.loglik) < found.cutoff < np.nanmax(found.loglik):
-            contour = ax.contour(
-                x, y, np.maximum(found.loglik, floor - 50), [found.cutoff], linestyles="solid", colors="white"
-            )
-            contour.set_path_effects(line["path_effects"])
-            marks += ax.plot([], [], **line)
+            heights = np.maximum(found.loglik, floor - 50)
+            ax.contour(x, y, heights, [found.cutoff], linestyles="solid", colors="white").set_path_effects(outline)
+            marks += ax.plot([], [], color="white", path_effects=outline)
             names.append(f"{self._percent} joint confidence region")
-        style.legend(ax, marks, names)
-        return figure
+            across, up = (
+                np.clip(ends, axis[0], axis[-1]) for ends, axis in zip(found.intervals, found.axes, strict=True)
+            )
+            bar = {"color": style.ORANGE, "linewidth": 4, "solid_capstyle": "butt", "clip_on": False, "zorder": 3}
+            marks += ax.plot(across, [y.min()] * 2, [x.min()] * 2, up, **bar)
+            names += [f"{name}: {self._interval(j)}" for j, name in enumerate(found.names)]
+        style.legend(ax, marks, names, loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=2)

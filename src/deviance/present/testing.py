@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from math import isinf, isnan
 
 import numpy as np
 import pandas as pd
 
+from deviance.arrays import Array
 from deviance.errors import listed
 from deviance.inference.hypotheses import Test
 from deviance.inference.tests import TITLES
 from deviance.present.noted import noted
 from deviance.present.text import number, pvalue
 
+COLUMNS = pd.Index(["df", "statistic", "pvalue"])
 _ORDERS = {
     1: "each term after those above it",
     2: "each term after all that do not contain it",
@@ -21,8 +23,9 @@ _ORDERS = {
 }
 
 
-def columns_of(tests: Sequence[Test]) -> dict[str, object]:
-    return {name: np.array([getattr(test, name) for test in tests]) for name in ("df", "statistic", "pvalue")}
+def values_of(tests: Iterable[Test]) -> Array:
+    """A row of `COLUMNS` for each."""
+    return np.array([(test.df, test.statistic, test.pvalue) for test in tests], dtype=float).reshape(-1, 3)
 
 
 def distribution_of(test: Test) -> str:
@@ -41,7 +44,7 @@ def term_table(tests: Mapping[str, Test], kind: int, test: str) -> pd.DataFrame:
             "score": "the information at the smaller model is not positive definite",
         }.get(test, "the smaller model has no maximum, or no degrees of freedom are left")
         notes.append(f"There is no {TITLES[test]} test of {listed(failed)}: {cause}.")
-    return noted(columns_of(list(tests.values())), pd.Index(list(tests), dtype=object, name="term"), None, notes)
+    return noted(values_of(tests.values()), pd.Index(list(tests), dtype=object, name="term"), COLUMNS.view(), notes)
 
 
 def p_equals(value: float) -> str:

@@ -1,0 +1,1 @@
+"""Priors, the posterior density, the samplers, and what is computed from their draws."""

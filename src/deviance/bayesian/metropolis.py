@@ -1,0 +1,198 @@
+"""Metropolis-Hastings with independent proposals, which can all be scored before any is accepted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from deviance.arrays import Array, Integers
+from deviance.bayesian.convergence import CHAINS
+from deviance.bayesian.density import NEGLIGIBLE, LogPosterior, log_mass
+from deviance.bayesian.proposals import Component, Mixture
+from deviance.bayesian.scoring import log_densities
+from deviance.engine.solver import Ascent
+from deviance.inference.progress import Progress
+
+# Efficiency is the effective size of an importance sample over its actual size.
+_GOOD_EFFICIENCY, _LEAST_EFFICIENCY = 0.7, 0.02
+_PILOTS = (500, 1000, 2000, 4000, 4000, 8000, 8000, 8000)
+_MOST_MIXED_DIMENSIONS = 40  # beyond this, a pilot is too small to fit several components
+_PROBES = np.array([-96.0, -40, -16, -7, 7, 16, 40, 96])  # in standard deviations
+_MOST_ANCHORS = 8
+_BURN_IN = 10  # kept draws' worth; a chain starts from an importance resample, so it is all but there
+# From this many rows, proposals are scored in single precision, if its error in the log density is at most this.
+_ROUGH_FROM_ROWS, _MOST_ERROR = 1000, 0.05
+_BATCH_POINTS, _BATCH_CELLS = 20_000, 100_000_000
+
+
+@dataclass(frozen=True)
+class _Weighted:
+    """Proposals, with the logarithms of their importance weights."""
+
+    points: Array
+    log_weights: Array
+
+    @property
+    def weights(self) -> Array:
+        """They add up to 1, unless no point is valid."""
+        weights = np.exp(self.log_weights - self.log_weights.max())
+        return np.nan_to_num(weights / weights.sum())
+
+    @property
+    def efficiency(self) -> float:
+        weights = self.weights
+        return float(1 / (len(weights) * (weights @ weights))) if weights.any() else 0.0
+
+    @property
+    def worst(self) -> Array:
+        return np.asarray(self.points[self.log_weights.argmax()])
+
+
+class Metropolis:
+    """`runs` gives chains for as long as the proposals are accepted often enough."""
+
+    name = "independence Metropolis-Hastings"
+
+    def __init__(
+        self, density: LogPosterior, peaks: list[Ascent], rng: np.random.Generator, progress: Progress
+    ) -> None:
+        self._density, self._rng, self._progress = density, rng, progress
+        self._batch = int(np.clip(_BATCH_CELLS // density.rows.n, 200, _BATCH_POINTS))
+        shares = np.exp([log_mass(peak) - log_mass(peaks[0]) for peak in peaks]).clip(0.05)
+        components = zip(shares, peaks, strict=True)
+        self._proposal = Mixture([Component(s, p.point.beta, p.factorization.inverse().root) for s, p in components])
+        self._can_mix = len(peaks[0].beta) <= _MOST_MIXED_DIMENSIONS
+        self._pilot = _Weighted(peaks[0].point.beta[None], np.zeros(1))
+        self._error = self._rough_error()
+        further = [at.start for at in density.layout.slices[1:] if at.start < at.stop]
+        if along := list(range(density.layout.size)) if self._can_mix else further:
+            self._reach_plateaus(peaks[0].point.value, along)
+        self.acceptance = np.nan
+
+    def _rough_error(self) -> float:
+        """A generous bound on the error of the faster single precision; 0 if that is not to be used."""
+        if self._density.rows.n < _ROUGH_FROM_ROWS:
+            return 0.0
+        points = self._proposal.draw(48, self._rng)
+        exact, rough = (log_densities(self._density, points, precision) for precision in (np.float64, np.float32))
+        errors = np.abs(exact - rough)[exact > exact.max() - 30 - points.shape[1]]
+        error = 10 * float(errors.max()) if len(errors) > 24 else np.inf
+        return error if error <= _MOST_ERROR else 0.0
+
+    def _rough(self, points: Array) -> Array:
+        return log_densities(self._density, points, np.float32 if self._error else np.float64)
+
+    def _exact_log_weights(self, points: Array) -> Array:
+        return log_densities(self._density, points) - self._proposal.log_density(points)
+
+    def _reach_plateaus(self, top: float, along: list[int]) -> None:
+        """Far from the mode, a likelihood may level off and leave much mass to the prior, as when theta is infinite.
+
+        Proposals would seldom land there, and no diagnostic would miss it. So look `along` some parameters,
+        once alone and once with the others following it, and anchor a component wherever mass is being missed.
+        """
+        main = self._proposal.components[0]
+        covariance = main.root @ main.root.T
+        sds = np.sqrt(covariance.diagonal())
+        moves = _PROBES[:, None, None] * np.vstack([np.diag(sds)[along], (covariance / sds[:, None])[along]])
+        probes = main.centre + moves.reshape(-1, len(sds))
+        heights = self._rough(probes) - top
+        masses = np.exp(heights) * np.abs(_PROBES).repeat(moves.shape[1])
+        for at in np.argsort(-masses)[: np.count_nonzero(masses > NEGLIGIBLE)]:
+            there, here = self._proposal.log_density(np.array([probes[at], main.centre]))
+            if heights[at] > there - here + 1 and len(self._proposal.components) <= _MOST_ANCHORS:
+                self._proposal = self._proposal.reaching(probes[at], 0.03, is_anchored=True)
+
+    def _propose(self, count: int) -> _Weighted:
+        points = self._proposal.draw(count, self._rng)
+        log_weights = self._rough(points) - self._proposal.log_density(points)
+        self._progress.advance(count)
+        return _Weighted(points, log_weights)
+
+    def _adapt(self, sizes: tuple[int, ...], enough: float) -> float:
+        """Improve the proposal, and give its efficiency: the better of the last two measures, which are noisy."""
+        measured = [0.0]
+        for done, size in enumerate(sizes):
+            self._progress.begin("Fitting the proposals", size)
+            pilot = self._propose(size)
+            measured.append(efficiency := pilot.efficiency)
+            if not efficiency or (done > 2 and not self._can_mix and efficiency < _LEAST_EFFICIENCY / 2):
+                return 0.0
+            self._pilot, self._proposal = pilot, self._proposal.refitted(pilot.points, pilot.weights)
+            if efficiency > enough and (len(self._proposal.components) == 1 or done > 1):
+                break
+            if self._can_mix and 0 < done < len(sizes) - 2:
+                self._proposal = self._proposal.reaching(pilot.worst, 0.1)
+        return max(measured[-2:])
+
+    def starts(self) -> Array:
+        """A point for each chain, resampled from the last pilot by its weights."""
+        return np.asarray(self._rng.choice(self._pilot.points, CHAINS, p=self._pilot.weights))
+
+    def runs(self, length: int) -> Iterator[Array]:
+        """Each is (chains, length, parameters). The next has better proposals, and more of them for each kept draw."""
+        efficiency, effort = self._adapt(_PILOTS, _GOOD_EFFICIENCY), 1
+        while efficiency >= _LEAST_EFFICIENCY and effort <= 16:
+            # A chain's autocorrelation time is about (2 - efficiency) / efficiency.
+            chains, worst = self._run(length, effort * ceil(0.55 * (2 - efficiency) / efficiency))
+            yield chains
+            self._proposal = self._proposal.reaching(worst, 0.1)
+            efficiency, effort = self._adapt(_PILOTS[-2:], 1.0), effort * 2
+
+    def _run(self, length: int, thin: int) -> tuple[Array, Array]:
+        """The chains, and the point at which they stuck the longest. The proposal stays fixed, so they are exact."""
+        self._progress.begin("Sampling", CHAINS * (_BURN_IN + length) * thin)
+        starts = self.starts()
+        states = _Weighted(starts, self._exact_log_weights(starts))
+        kept, worst, moves, left = [], (-np.inf, starts[0]), 0, _BURN_IN + length
+        while left:
+            count = min(left, max(self._batch // (CHAINS * thin), 1))
+            new = self._propose(CHAINS * count * thin)
+            points, log_weights = np.vstack([states.points, new.points]), np.append(states.log_weights, new.log_weights)
+            luck = self._rng.standard_exponential(len(points))
+            paths = exact_paths(points, log_weights, luck, self._error, self._exact_log_weights)
+            kept.append(points[paths[:, thin::thin]])
+            states = _Weighted(points[paths[:, -1]], log_weights[paths[:, -1]])
+            worst = max(worst, (new.log_weights.max(), new.worst), key=lambda pair: pair[0])
+            moves, left = moves + np.count_nonzero(np.diff(paths)), left - count
+        self.acceptance = moves / (CHAINS * (_BURN_IN + length) * thin)
+        return np.concatenate(kept, axis=1)[:, _BURN_IN:], worst[1]
+
+
+def exact_paths(
+    points: Array, log_weights: Array, luck: Array, error: float, exact: Callable[[Array], Array]
+) -> Integers:
+    """The paths that exact weights would give, from log weights that may be off by `error`, and are corrected in place.
+
+    Only close decisions can differ, so only their points are scored again. So are the points with the highest
+    weights and with none, where rounding may have done anything.
+    """
+    if not error:
+        return _paths(log_weights, luck)
+    is_doubtful = np.isinf(log_weights) | (log_weights > np.median(log_weights) + 2)
+    is_exact, offers = np.zeros_like(is_doubtful), np.arange(CHAINS, len(points)).reshape(-1, CHAINS).T
+    while True:
+        if is_doubtful.any():
+            log_weights[is_doubtful] = exact(points[is_doubtful])
+            is_exact |= is_doubtful
+        paths = _paths(log_weights, luck)
+        is_close = np.abs(log_weights[offers] + luck[offers] - log_weights[paths[:, :-1]]) < 2 * error
+        is_doubtful[offers[is_close]] = is_doubtful[paths[:, :-1][is_close]] = True
+        if not (is_doubtful := is_doubtful & ~is_exact).any():
+            return paths
+
+
+def _paths(log_weights: Array, luck: Array) -> Integers:
+    """The positions that each chain visits. Chain c starts at position c, and is offered every CHAINS-th after it.
+
+    A move is accepted with chance min(1, w_new / w_now): that is, if log w_new + an exponential `luck` > log w_now.
+    """
+    levels, reaches = log_weights.tolist(), (log_weights + luck).tolist()
+    paths = []
+    for now in range(CHAINS):
+        offers = range(now, len(levels), CHAINS)
+        paths.append([now := offer if reaches[offer] > levels[now] else now for offer in offers])
+    return np.array(paths)

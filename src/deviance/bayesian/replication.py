@@ -1,0 +1,185 @@
+"""Posterior predictive checks: does the response look like those that the model itself produces?
+
+Each discrepancy is computed under each draw, for the real responses and for ones simulated from that draw
+(Gelman, Meng and Stern 1996). As for other fits, a flag needs a fault that is both unlikely and large.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from deviance.arrays import Array
+from deviance.bayesian.predictive import Predictive
+from deviance.bayesian.sampling import Sampled
+from deviance.bayesian.scoring import predictors_at
+from deviance.diagnostics.verdicts import ALPHA, Check
+from deviance.engine.rows import Block
+
+_REPLICATES, _MOST_ROWS = 1000, 2000
+_BINS = 10
+
+
+@dataclass(frozen=True)
+class Discrepancy:
+    """A value for each draw."""
+
+    title: str
+    observed: Array
+    replicated: Array
+
+    @property
+    def above(self) -> float:
+        """The chance that a replicate is at least as large."""
+        return float(np.mean(self.replicated >= self.observed))
+
+    @property
+    def pvalue(self) -> float:
+        return min(2 * self.above, 2 * float(np.mean(self.replicated <= self.observed)), 1.0)
+
+    @property
+    def typical(self) -> tuple[float, float]:
+        return float(np.median(self.observed)), float(np.median(self.replicated))
+
+
+class Replication:
+    """The same posterior always gives the same replicates. Of a large table, a sample of the rows is used."""
+
+    def __init__(self, sampled: Sampled) -> None:
+        self.family, rng = sampled.family, np.random.default_rng(0)
+        block = _repeated(sampled.rows.sample(_MOST_ROWS).whole, rng)
+        points = sampled.points[:: max(len(sampled.points) // _REPLICATES, 1)][:_REPLICATES]
+        self._response, self.n = block.response, block.n
+        with np.errstate(all="ignore"):
+            self._eta = predictors_at(block, points)
+            self.replicated = Predictive(sampled).response(rng)(block, self._eta).astype(block.response.y.dtype)
+            self.observed = np.broadcast_to(block.response.y, self.replicated.shape)
+            if block.response.event is not None:  # a censored time is replaced by one that it might have been
+                chances = rng.uniform(*self.family.cdf_range(block.response, self._eta, sampled.phi))
+                later = self.family.distribution(self._eta, block.response, sampled.phi).ppf(chances.clip(0, 1 - 1e-16))
+                self.observed = np.where(block.response.event, self.observed, np.maximum(later, self.observed))
+            self.discrepancies = dict(self._discrepancies())
+
+    def _residuals(self, responses: Array) -> Array:
+        """Pearson's, as (draws, rows, categories or 1)."""
+        found = [
+            self.family.pearson_residuals(self._response.with_y(y), [e[i] for e in self._eta])
+            for i, y in enumerate(responses)
+        ]
+        return np.nan_to_num(np.reshape(found, (*responses.shape, -1)) / np.sqrt(self.family.dispersion or 1.0))
+
+    def _discrepancies(self) -> Iterator[tuple[str, Discrepancy]]:
+        family, responses = self.family, (self.observed, self.replicated)
+        residuals = [self._residuals(y) for y in responses]
+        # Rows with equal predictors share a group, so that the order of the rows does not matter.
+        linear = self._eta[0].mean(axis=0)
+        groups = np.searchsorted(np.quantile(linear, np.arange(1, _BINS) / _BINS), linear)
+        members = (np.unique(groups)[:, None] == groups).astype(float)
+        members /= np.sqrt(members.sum(axis=1, keepdims=True) * self.n)
+        squares = [(r * r).mean(axis=(1, 2)) for r in residuals]
+        if not family.classes:  # so that a wrong dispersion does not set off the other checks
+            residuals = [r / np.sqrt(s + 1e-300)[:, None, None] for r, s in zip(residuals, squares, strict=True)]
+        trends = (np.sqrt(((members @ r) ** 2).sum(axis=(1, 2))) for r in residuals)
+        yield "mean_structure", Discrepancy("Trend in the residuals", *trends)
+        if family.classes:
+            return
+        yield "dispersion", Discrepancy("Mean squared Pearson residual", *squares)
+        if family.means[0] == 0 and np.all(family.support.allows(np.zeros(1))):
+            yield "zeros", Discrepancy("Share of zeros", *((y == 0).mean(axis=1) for y in responses))
+        scaled = [r[..., 0] for r in residuals]
+        yield "distribution", Discrepancy("Skewness of the residuals", *((z * z * z).mean(axis=1) for z in scaled))
+        yield "outliers", Discrepancy("Largest residual", *(np.abs(z).max(axis=1) for z in scaled))
+
+    def checks(self) -> list[Check]:
+        return [_JUDGES[name](found) for name, found in self.discrepancies.items()]
+
+
+def _repeated(block: Block, rng: np.random.Generator) -> Block:
+    """With each row as often as it occurred, or a random few of those."""
+    if block.frequencies is None:
+        return block
+    ends = np.cumsum(block.frequencies)
+    taken = np.sort(rng.choice(int(ends[-1]), min(int(ends[-1]), 2 * _MOST_ROWS), replace=False))
+    return replace(block.rows(np.searchsorted(ends, taken, side="right")), frequencies=None)
+
+
+def _verdict(name: str, found: Discrepancy, finding: str, pvalue: float, is_large: bool, *words: str) -> Check:
+    """`words` are the consequence of a fault, and the advice."""
+    observed, replicated = found.typical
+    check = Check(name, "pass", finding, size=observed - replicated, pvalue=pvalue, test="posterior predictive")
+    return (
+        replace(check, verdict="flag", consequence=words[0], advice=words[1]) if pvalue < ALPHA and is_large else check
+    )
+
+
+def _mean_structure(found: Discrepancy) -> Check:
+    observed, replicated = found.typical
+    return _verdict(
+        "mean_structure",
+        found,
+        f"In groups of rows with like predictions, the mean residual is typically {observed:.2f} standard "
+        f"deviations from zero, against {replicated:.2f} in replicates.",
+        found.above,
+        observed**2 - replicated**2 > 0.1**2,
+        "Predictions are too high in some places and too low in others.",
+        "Try a curve such as ns(x, 3), an interaction or another link.",
+    )
+
+
+def _dispersion(found: Discrepancy) -> Check:
+    observed, replicated = found.typical
+    ratio = observed / replicated if replicated else 1.0
+    return _verdict(
+        "dispersion",
+        found,
+        f"The squared residuals are {ratio:.2f} times as large as in replicates.",
+        found.pvalue,
+        not 1 / 1.2 < ratio < 1.2,
+        f"The credible intervals are too {'narrow' if ratio > 1 else 'wide'}.",
+        "Use a family whose spread is estimated, such as negative_binomial or beta_binomial, or model it with "
+        "dispersion=.",
+    )
+
+
+def _zeros(found: Discrepancy) -> Check:
+    observed, replicated = found.typical
+    return _verdict(
+        "zeros",
+        found,
+        f"Zeros make up {observed:.1%} of the rows, against {replicated:.1%} in replicates.",
+        found.pvalue,
+        abs(observed - replicated) > 0.01,
+        "Predicted chances are wrong.",
+        "If the dispersion is right, give the zeros a model of their own: for counts, zero_inflation= or hurdle=.",
+    )
+
+
+def _distribution(found: Discrepancy) -> Check:
+    observed, replicated = found.typical
+    return _verdict(
+        "distribution",
+        found,
+        f"The residuals have a skewness of {observed:.2f}, against {replicated:.2f} in replicates.",
+        found.pvalue,
+        abs(observed - replicated) > 0.4,
+        "Prediction intervals miss more often on one side than they claim.",
+        "Try another family, and compare the two with compare().",
+    )
+
+
+def _outliers(found: Discrepancy) -> Check:
+    observed, replicated = found.typical
+    return _verdict(
+        "outliers",
+        found,
+        f"The largest residual is {observed:.1f} standard deviations, against {replicated:.1f} in replicates.",
+        found.above,
+        observed > 1.25 * replicated,
+        "A few rows may decide the estimates.",
+        "Look for errors in the rows that loo().pointwise predicts worst, or try a family with a longer tail.",
+    )
+
+
+_JUDGES = {judge.__name__[1:]: judge for judge in (_mean_structure, _dispersion, _zeros, _distribution, _outliers)}

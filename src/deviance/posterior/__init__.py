@@ -1,0 +1,5 @@
+"""The result of `bayes`."""
+
+from deviance.posterior.front import Posterior
+
+__all__ = ["Posterior"]

@@ -1,0 +1,86 @@
+"""Leave-one-out cross-validation as the user reads it: of one posterior, and to rank several."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from deviance.bayesian.loo import CrossValidation
+from deviance.diagnostics.verdicts import Check
+from deviance.errors import ComparisonError, counted, listed
+from deviance.inference.comparable import Analysis, require_same_data
+from deviance.present.noted import noted
+from deviance.present.text import wrapped
+
+if TYPE_CHECKING:
+    from deviance.posterior.front import Posterior
+
+
+@dataclass(frozen=True, repr=False)
+class Loo:
+    """`elpd` is the log predictive density of each row given the others, summed; higher is better."""
+
+    elpd: float
+    se: float
+    p_loo: float  # the effective number of parameters
+    pointwise: pd.DataFrame  # `elpd` and `pareto_k` by row
+    unreliable: list[object]  # the rows whose Pareto k is too high
+
+    @staticmethod
+    def of(found: CrossValidation, index: pd.Index) -> Loo:
+        pointwise = pd.DataFrame({"elpd": found.elpd, "pareto_k": found.pareto_k}, index.view())
+        complexity, _ = found.total(found.complexity)
+        return Loo(*found.total(found.elpd), complexity, pointwise, index[found.is_unreliable].tolist())
+
+    @property
+    def looic(self) -> float:
+        """On the scale of AIC."""
+        return -2 * self.elpd
+
+    @property
+    def reliability(self) -> str:
+        largest = f"Pareto k is at most {self.pointwise['pareto_k'].max():.2f}"
+        if not self.unreliable:
+            return f"No row moves the posterior much when it is left out ({largest})."
+        return (
+            f"The posterior depends so much on {counted(len(self.unreliable), 'row')} ({listed(self.unreliable)}) "
+            f"that the estimate for leaving one out is unreliable, and probably too favourable ({largest})."
+        )
+
+    def as_check(self) -> Check:
+        return Check(
+            "influence",
+            "flag" if self.unreliable else "pass",
+            self.reliability,
+            *("Conclusions may rest on single rows.", "Look at them, and fit again without them.")
+            * bool(self.unreliable),
+            size=self.pointwise["pareto_k"].max(),
+            test="Pareto k",
+        )
+
+    def __repr__(self) -> str:
+        return wrapped(
+            f"Leave-one-out cross-validation: elpd {self.elpd:.1f} (std. error {self.se:.1f}), LOOIC {self.looic:.1f}, "
+            f"with {self.p_loo:.1f} effective parameters. {self.reliability}"
+        )
+
+
+def compare_posteriors(named: Mapping[str, Posterior]) -> pd.DataFrame:
+    """Best first. The differences are paired by row, so their standard errors are far smaller than those of `elpd`."""
+    if others := [name for name, posterior in named.items() if not hasattr(posterior, "loo")]:
+        raise ComparisonError(f"Posteriors compare only with one another. Fit {listed(others)} with bayes() too.")
+    require_same_data({name: Analysis(posterior._model, posterior._sampled.cases) for name, posterior in named.items()})
+    loos = {name: posterior._loo for name, posterior in named.items()}
+    order = sorted(loos, key=lambda name: -loos[name].elpd)
+    best = named[order[0]]._cross_validation
+    rows = [
+        (loos[name].elpd, loos[name].se, loos[name].p_loo, *best.total(named[name]._cross_validation.elpd - best.elpd))
+        for name in order
+    ]
+    notes = ["A higher elpd predicts better. A delta within 4, or within twice its standard error, decides nothing."]
+    notes += [f"{name}: {loos[name].reliability}" for name in order if loos[name].unreliable]
+    return noted(np.array(rows), pd.Index(order, name="model"), ["elpd", "se", "p_loo", "delta", "delta_se"], notes)

@@ -1,0 +1,25 @@
+"""A posterior as one page."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from deviance.present.page import Facts, Page, Picture, Section, Table
+
+if TYPE_CHECKING:
+    from deviance.posterior.front import Posterior
+
+
+def page(posterior: Posterior) -> Page:
+    summary, description, equation = posterior.summary(), posterior.describe(), posterior.equation()
+    checks, loo = posterior.check(), posterior._loo
+    replicates = Picture.of(posterior.plot_check, "Where the model fits, the data look like its replicates.")
+    chains = Picture.of(posterior.plot, "Marginal posteriors, and the chains: they should look like one flat band.")
+    sections = [
+        Section("Findings", [description.results, checks.headline]),
+        Section("Model", [Facts(summary.setup), description.methods, equation, *equation.notes, Table(equation.key())]),
+        Section("Posterior", [Table(summary.coefficients), Facts(summary.measures), *summary.notes, chains]),
+        Section("Checks", [*checks.verdicts(), *checks.notes, replicates]),
+        Section("Prediction", [" ".join(repr(loo).split())]),
+    ]
+    return Page(summary.title, posterior.formula, sections)

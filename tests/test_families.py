@@ -56,7 +56,9 @@ def test_firth_maximizes_the_penalized_likelihood(link, as_if_large):
         return -stats.bernoulli.logpmf(data["y"], mu).sum() - np.linalg.slogdet(information)[1] / 2
 
     fit = dv.glm("y ~ x + g", data, "binomial", link, method="firth")
-    np.testing.assert_allclose(fit.coef, optimize.minimize(loss, np.zeros(4), tol=1e-10).x, atol=1e-5)
+    np.testing.assert_allclose(
+        fit.coef, optimize.minimize(loss, np.zeros(4), bounds=[(-3, 3)] * 4, tol=1e-14).x, atol=1e-5
+    )
     as_if_large(block_rows=20, absorb_from=2)
     assert_same_fit(fit.update(), fit)
 

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from deviance.arrays import Array, Integers, Mask, Selection
+from deviance.errors import DataError
 
 LOGICAL_LEVELS = ("False", "True")
 
@@ -80,6 +81,34 @@ def text_factor(codes: Integers, values: Sequence[Any]) -> Factor:
     """A factor with sorted levels, from codes into `values` in any order."""
     levels = tuple(map(label, values))
     return Factor(codes, levels, "text").recoded(sorted(set(levels)))
+
+
+def concatenated(parts: Sequence[Column], name: str) -> Column:
+    """One column from its parts, whose levels may differ."""
+    factors = [part for part in parts if isinstance(part, Factor) and part.levels]
+    if not factors:
+        return np.concatenate([part.lookup([]) if isinstance(part, Factor) else part for part in parts])
+    if any(not isinstance(part, Factor) and not np.isnan(part).all() for part in parts):
+        raise DataError(f"Column {name!r} holds numbers in some parts of the table and text in others.")
+    orders = list(dict.fromkeys(factor.levels for factor in factors))
+    levels = tuple(sorted(set().union(*orders))) if factors[0].origin == "text" else _merged_levels(orders)
+    codes = [
+        part.recoded(levels).codes if isinstance(part, Factor) else np.full(len(part), -1, np.int8) for part in parts
+    ]
+    return Factor(np.concatenate(codes), levels, factors[0].origin)
+
+
+def _merged_levels(orders: list[tuple[str, ...]]) -> tuple[str, ...]:
+    """Levels that every part has in sorted order stay sorted. Otherwise the fullest part's order leads."""
+    levels = tuple(dict.fromkeys(level for order in sorted(orders, key=len, reverse=True) for level in order))
+    if len(levels) == max(map(len, orders)):
+        return levels
+    values = dict(zip(levels, parse_numbers(levels).tolist(), strict=True))
+    keys: list[Any] = [str] if np.isnan(list(values.values())).any() else [values.get, str]
+    for key in keys:
+        if all(list(order) == sorted(order, key=key) for order in orders):
+            return tuple(sorted(levels, key=key))
+    return levels
 
 
 def missing_in(column: Column) -> Mask:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deviance.data.columns import LOGICAL_LEVELS, Column, Factor, label, logical, text_factor
+from deviance.data.columns import LOGICAL_LEVELS, Column, Factor, concatenated, label, logical, text_factor
 from deviance.errors import DataError
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
@@ -24,6 +24,8 @@ def to_column(values: Any, name: str) -> Column:
         return values
     if isinstance(values, pd.Series | pd.Index):
         values = values.values if isinstance(values.dtype, np.dtype) else values.array
+        if isinstance(values, np.ndarray):
+            return _from_numpy(values, name)
     elif library_of(values) == "polars":
         return _from_polars(values, name)
     elif library_of(values) == "pyarrow":
@@ -89,12 +91,17 @@ def _from_arrow(array: Any, name: str) -> Column:
 
     kind = array.type
     if pa.types.is_dictionary(kind):
-        whole = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-        codes = whole.indices.cast(pa.int32()).fill_null(-1).to_numpy()
-        return _declared(codes, whole.dictionary.to_pylist(), name)
+        chunks = (array.chunks if isinstance(array, pa.ChunkedArray) else [array]) or [pa.array([], kind)]
+        parts = [_declared(_codes_of(chunk.indices), chunk.dictionary.to_pylist(), name) for chunk in chunks]
+        return concatenated(parts, name) if parts[1:] else parts[0]
     if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
         return _text(pd.arrays.ArrowExtensionArray(array.cast(pa.large_string())))
     return _from_numpy(array.to_numpy(zero_copy_only=False), name)
+
+
+def _codes_of(indices: Any) -> Any:
+    is_plain = not indices.null_count and str(indices.type).startswith("int")
+    return (indices if is_plain else indices.cast("int32").fill_null(-1)).to_numpy()
 
 
 def _from_polars(series: Any, name: str) -> Column:

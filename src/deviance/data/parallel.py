@@ -79,6 +79,21 @@ if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but not 
     os.register_at_fork(after_in_child=single_threaded_blas.reset)
 
 
+def is_worker() -> bool:
+    """Whether this thread is one of several that already fill the cores."""
+    return getattr(_in_worker, "yes", False)
+
+
+@contextmanager
+def as_worker() -> Iterator[None]:
+    was_worker, _in_worker.yes = is_worker(), True
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        _in_worker.yes = was_worker
+
+
 def each(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """The function's results, in order. Floating-point trouble shows as inf or NaN, not as warnings."""
 
@@ -86,7 +101,7 @@ def each(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         with np.errstate(all="ignore"):
             return function(item)
 
-    if len(items) < 2 or getattr(_in_worker, "yes", False):
+    if len(items) < 2 or is_worker():
         yield from map(quietly, items)
     else:
         with single_threaded_blas():

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from deviance.arrays import Integers
 from deviance.data import files
-from deviance.data.columns import Column, Factor
+from deviance.data.columns import Column, Factor, label
 from deviance.data.convert import holds_times, library_of, to_column
 from deviance.errors import DataError, listed, suggestion
 
@@ -20,6 +21,8 @@ COPY_BELOW_ROWS = 20_000
 
 
 class Table:
+    is_file = False
+
     def __init__(
         self,
         source: Any,
@@ -41,19 +44,34 @@ class Table:
     def __contains__(self, name: str) -> bool:
         return name in self._keys
 
-    def column(self, name: str) -> Column:
+    def require(self, name: str) -> None:
+        if name not in self._keys:
+            raise DataError(self.no_such_column(name))
+        if len(self._keys) < len(self.names) and (twins := Counter(self.names)[name]) > 1:
+            raise DataError(f"The table has {twins} columns named {name!r}. Rename all but one of them.")
+        if name in self._doubts:
+            raise DataError(self._doubts[name])
+
+    def column(self, name: str, rows: Integers | None = None) -> Column:
         if name not in self._columns:
-            if name not in self._keys:
-                raise DataError(self.no_such_column(name))
-            if len(self._keys) < len(self.names) and (twins := Counter(self.names)[name]) > 1:
-                raise DataError(f"The table has {twins} columns named {name!r}. Rename all but one of them.")
-            if name in self._doubts:
-                raise DataError(self._doubts[name])
+            self.require(name)
             values = self._source[self._keys[name]]
             self._columns[name] = self.aligned(values, name)
             if holds_times(values):
                 self.times.append(name)
-        return self._columns[name]
+        return self._columns[name] if rows is None else self._columns[name][rows]
+
+    def row_names(self, positions: Sequence[int] | Integers) -> str:
+        """As the user knows them: by their labels, or in a file by counting."""
+        labels = self.index[np.asarray(positions)]
+        if self.is_file:
+            return ", ".join(f"{row + 1:,}" for row in labels) + " of the file's data"
+        return ", ".join(map(label, labels))
+
+    def rows(self, rows: Integers) -> Table:
+        part = Table({name: self.column(name, rows) for name in self.names}, self.names, len(rows), self.index[rows])
+        part.times, part.is_file = self.times, self.is_file
+        return part
 
     def aligned(self, values: Any, name: str) -> Column:
         """Convert an array that goes with this table's rows, by position."""
@@ -79,16 +97,20 @@ def as_table(data: Any) -> Table:
         return Table(data.copy(deep=False), data.columns.tolist(), len(data), data.index)
     if isinstance(data, Mapping):
         return _from_mapping(data)
-    if library_of(data) == "polars" and hasattr(data, "collect_schema"):
-        frame = data.lazy().collect()
-        return Table(frame, frame.columns, frame.height)
+    if library_of(data) == "polars" and hasattr(data, "height"):
+        return Table(data.clone(), data.columns, data.height)
     if library_of(data) == "pyarrow" and hasattr(data, "column_names"):
         return Table(data, data.column_names, data.num_rows, doubts=files.doubts_of(data))
-    if isinstance(data, str | os.PathLike | files.Source):
-        return as_table(files.read_file(data if isinstance(data, files.Source) else os.fspath(data)))
+
+    from deviance.data.partitions import opened
+
+    if (found := opened(data)) is not None:
+        table = as_table(found)
+        table.is_file = isinstance(data, str | os.PathLike | files.Source)
+        return table
     raise DataError(
-        f"The data must be a pandas, Polars or Arrow table, a dict of columns or a file's path, not "
-        f"{type(data).__name__}. For a matrix of predictors, use glm_arrays(X, y)."
+        f"The data must be a pandas, Polars, Arrow, DuckDB or Dask table, a dict of columns or a file's path, "
+        f"not {type(data).__name__}. For a matrix of predictors, use glm_arrays(X, y)."
     )
 
 

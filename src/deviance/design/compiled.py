@@ -99,7 +99,9 @@ class Columns(Part):
 
 def _vector(w: PerRow, n: int) -> Array:
     """The one kind of array that the loops are compiled for, and of the length that they trust."""
-    vector = np.require(per_row(w, n), np.float64, ["C", "W"])
+    vector = per_row(w, n)
+    if not (vector.dtype == np.float64 and vector.flags.carray):
+        vector = np.array(vector, dtype=np.float64)
     if vector.shape != (n,):
         raise ValueError(f"expected {n} values, not an array of shape {vector.shape}")
     return vector
@@ -189,11 +191,30 @@ class Coded(Part):
         if isinstance(other, Coded):
             table = np.zeros((self.cells, other.cells))
             kernels.scatter_pairs(self.codes, other.codes, other._weighted(self._weighted(w)), table)
-            return other._by_column(self._by_column(table).T).T
+            return _CellTable(table, self, other)  # type: ignore[return-value]
         columns = other if isinstance(other, Columns) else Columns(list(other.array().T))
         table = np.zeros((self.cells, _padded(other.width)))
         kernels.scatter_columns(self.codes, columns.addresses, self._weighted(w), table)
         return self._by_column(table[:, : other.width])
+
+
+@dataclass(frozen=True, slots=True)
+class _CellTable:
+    """Two factors' cross-product by cell. Going from cells to columns is costly, so it waits for the sum of blocks."""
+
+    sums: Array
+    left: Coded
+    right: Coded
+
+    def __add__(self, other: _CellTable) -> _CellTable:
+        np.add(self.sums, other.sums, out=self.sums)
+        return self
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return self.right._by_column(self.left._by_column(self.sums).T).T
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.asarray, (np.asarray(self),)
 
 
 def coded_parts(runs: Sequence[tuple[Integers, Integers, Array | None]]) -> Iterator[tuple[Integers, Part]]:

@@ -57,7 +57,8 @@ class Layout:
         core = np.zeros((len(self.core), len(self.core)))
         diagonal, border = np.zeros(len(self.absorbed)), np.zeros((len(self.absorbed), len(self.core)))
         at = self._positions if self._absorbed is None else [np.searchsorted(self.core, p) for p in self._positions]
-        for (i, j), block in sums.items():
+        for (i, j), summed in sums.items():
+            block = np.asarray(summed)
             if i == j == self._absorbed:
                 diagonal = block
             elif i == self._absorbed:

@@ -23,10 +23,11 @@ class Design:
     n: int
     width: int
     parts: tuple[tuple[Integers, Part], ...] = ()
+    only: Part | None = None  # the one part, if it is known to hold all columns in order
 
     @staticmethod
     def of(part: Part) -> Design:
-        return Design(part.n, part.width, ((np.arange(part.width), part),) if part.width else ())
+        return Design(part.n, part.width, ((np.arange(part.width), part),), part) if part.width else Design(part.n, 0)
 
     @staticmethod
     def constant(n: int) -> Design:
@@ -38,7 +39,7 @@ class Design:
 
     def rows(self, rows: Selection) -> Design:
         parts = tuple((at, part.rows(rows)) for at, part in self.parts)
-        return Design(Ones(self.n).rows(rows).n, self.width, parts)
+        return Design(Ones(self.n).rows(rows).n, self.width, parts, self.only and parts[0][1])
 
     def placed(self, places: Integers, width: int) -> Design:
         """Move column j to `places[j]` in a design of `width` columns, or drop it where that is -1."""
@@ -47,14 +48,15 @@ class Design:
             kept = np.flatnonzero(places[at] >= 0)
             if len(kept):
                 parts.append((places[at[kept]], part if len(kept) == len(at) else part.columns(kept)))
-        return Design(self.n, width, tuple(parts))
+        is_in_order = len(parts) == 1 and parts[0][0].tolist() == list(range(width))
+        return Design(self.n, width, tuple(parts), parts[0][1] if is_in_order else None)
 
     def with_columns(self, at: Integers, values: Array) -> Design:
         """Fill the positions that `placed` left empty."""
-        if len(self.parts) == 1 and isinstance(dense := self.parts[0][1], Dense) and is_small(self.n, self.width):
+        if len(self.parts) == 1 and isinstance(dense := self.parts[0][1], Dense) and dense.is_small:
             merged = np.empty((self.n, self.width), order="F")
             merged[:, self.parts[0][0]], merged[:, at] = dense.values, values
-            return Design.of(Dense(merged))
+            return Design.of(Dense(merged, is_small=True))
         return Design(self.n, self.width, (*self.parts, (at, Dense(np.asfortranarray(values)))))
 
     def with_intercept(self) -> Design:
@@ -63,17 +65,25 @@ class Design:
 
     def times(self, b: Array) -> PerRow:
         """X @ b for a vector or a matrix. A design with only an intercept gives one row for all."""
-        result = None
+        if self.only:
+            return self.only.times(b)
+        result: PerRow = None
         for at, part in self.parts:
             product = part.times(b[at])
-            result = product if result is None else result + product
+            if np.ndim(result) == b.ndim:
+                result += product
+            else:
+                result = product if result is None else result + product
         return np.zeros(b.shape[1:])[()] if result is None else result
 
     def times_matrix(self, b: Array) -> Array:
         return np.broadcast_to(self.times(b), (self.n, b.shape[1]))
 
     def transposed_times(self, r: PerRow) -> Array:
-        out, r = np.empty(self.width), per_row(r, self.n)
+        r = per_row(r, self.n)
+        if self.only:
+            return self.only.transposed_times(r)
+        out = np.empty(self.width)
         for at, part in self.parts:
             out[at] = part.transposed_times(r)
         return out
@@ -107,9 +117,9 @@ def from_runs(
             if codes is None:
                 columns[at[0]] = 1.0 if values is None else values
             else:
-                indicators = np.arange(1, len(at) + 1)[:, None] == codes
+                indicators = np.arange(1, len(at) + 1, dtype=codes.dtype)[:, None] == codes
                 columns[at] = indicators if values is None else indicators * values
-        return Design.of(Dense(columns.T))
+        return Design.of(Dense(columns.T, is_small=True))
 
     from deviance.design.compiled import Columns, coded_parts
 
@@ -129,7 +139,7 @@ def from_matrix(matrix: Any, intercept: bool) -> Design:
     if is_small(n, width + 1):
         columns = np.ones((n, width + intercept), order="F")
         columns[:, int(intercept) :] = matrix if is_dense else matrix.toarray()
-        return Design.of(Dense(columns))
+        return Design.of(Dense(columns, is_small=True))
     if is_dense and matrix.flags.f_contiguous and width:
         from deviance.design.compiled import Columns
 

@@ -78,24 +78,33 @@ class Ones(Part):
 class Dense(Part):
     """A NumPy matrix, in either memory order."""
 
-    def __init__(self, values: Array) -> None:
-        self.values = values
+    def __init__(self, values: Array, is_small: bool = False) -> None:
+        """`is_small` speaks of the whole table, so that all its blocks are treated alike."""
+        self.values, self.is_small = values, is_small
         self.n, self.width = values.shape
 
     def rows(self, rows: Selection) -> Part:
-        return Dense(self.values[rows])
+        return Dense(self.values[rows], self.is_small)
 
     def columns(self, columns: Integers) -> Part:
-        return Dense(self.values[:, columns])
+        return Dense(self.values[:, columns], self.is_small)
 
     def array(self) -> Array:
         return self.values
 
+    def times(self, b: Array) -> PerRow:
+        return self.values @ b
+
+    def transposed_times(self, r: Array) -> Array:
+        return r @ self.values
+
     def cross(self, other: Part, w: PerRow) -> Array:
+        if other is self and isinstance(w, float):
+            return np.asarray(w * (self.values.T @ self.values))
         if other is self and self.width > 32 and np.min(w) >= 0:
             rooted = self.values.T * np.sqrt(w)
             return np.asarray(rooted @ rooted.T)  # BLAS sees the symmetry and does half the work
-        return super().cross(other, w)
+        return np.asarray((self.values.T * w) @ other.array())
 
 
 class Sparse(Part):

@@ -11,6 +11,7 @@ import numpy as np
 from deviance.arrays import Array, Mask, PerRow
 from deviance.data.parallel import single_threaded_blas
 from deviance.design.information import Covariance, Factorization, Information
+from deviance.design.parts import Dense
 from deviance.engine.basis import Basis
 from deviance.engine.limits import Limit
 from deviance.engine.objective import Firth, Need, Objective, Ridge
@@ -22,6 +23,7 @@ from deviance.errors import ConvergenceError
 from deviance.families.base import Family
 
 SAMPLE_FROM_ROWS = 30_000
+_MOST_SAMPLE_ROWS = 300_000
 # Beyond this magnification of rounding, the designs are conditioned again under the fit's own weights.
 _ILL_CONDITIONED = 1e8
 
@@ -98,7 +100,7 @@ def estimate(rows: Rows, family: Family, *, firth: bool = False, start: Array | 
 
 def _sample(rows: Rows) -> Rows:
     """A few percent of a large table, whose fit gives a close start and a rough information."""
-    size = min(max(rows.n // 32, 40 * rows.layout.size, 4096), rows.n // 8)
+    size = min(max(min(rows.n // 32, _MOST_SAMPLE_ROWS), 40 * rows.layout.size, 4096), rows.n // 8)
     return rows.sample(size) if rows.n >= SAMPLE_FROM_ROWS and size >= 12 * rows.layout.size else rows
 
 
@@ -142,7 +144,9 @@ class _Search:
             )
             sizes = np.where(largest > 0, largest, 1.0)
         self.ruler = Ruler(sizes, self.rows.layout.slices, [predictor.link.unitless for predictor in family.predictors])
-        self.cost = _information_cost(self.scouts.pool) if rows.n * len(sizes) > 300_000 else 1.0
+        self.cost = (
+            _information_cost(self.scouts.pool) if rows.n * len(sizes) > 100_000 and not rows.is_streamed else 1.0
+        )
 
     def summit(self, start: Array | None) -> Summit:
         if start is not None and (found := self._climb(start)):
@@ -220,4 +224,5 @@ def _information_cost(block: Block) -> float:
     parts, k = [part for design in block.designs for _, part in design.parts], len(block.designs)
     dense = sum(part.entries for part in parts if not part.is_sparse)
     sparse = sum(part.entries for part in parts if part.is_sparse)
-    return 1 + (dense**2 / 30 + sparse * (dense + sparse) + 2 * k * k) / (10 * k + dense / 2 + 2 * sparse)
+    speed = 8 if any(isinstance(part, Dense) and part.width <= 32 for part in parts) else 30
+    return 1 + (dense**2 / speed + sparse * (dense + sparse) + 2 * k * k) / (10 * k + dense / 2 + 2 * sparse)

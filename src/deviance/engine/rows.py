@@ -22,7 +22,7 @@ R = TypeVar("R")
 # A block's values should stay in the processor's cache between X @ b and X.T @ r,
 # and be many enough that NumPy's time for each call does not count.
 BLOCK_VALUES = 2**20
-BLOCK_ROWS = (2048, 32_768)
+BLOCK_ROWS = (2048, 65_536)
 _RUN = 16  # a sample takes rows in runs, which share cache lines
 
 # Directions are scaled so that a row which they push moves by 1 or more. Less than this is rounding.
@@ -117,6 +117,7 @@ class Rows(ABC):
     """`n` rows, wherever they are kept."""
 
     n: int
+    is_streamed = False  # reading the rows then costs more than any arithmetic on them
 
     @abstractmethod
     def each(self, function: Callable[[Block], R]) -> Iterator[R]:
@@ -178,6 +179,12 @@ class RowsInMemory(Rows):
     def each(self, function: Callable[[Block], R]) -> Iterator[R]:
         return parallel.each(function, self._blocks)
 
+    def total(self, function: Callable[[Block], R]) -> R:
+        if len(self._blocks) > 1:
+            return super().total(function)
+        with np.errstate(all="ignore"):  # on a small table the machinery would cost as much as the sum
+            return function(self.whole)
+
     def transformed(self, function: Callable[[Block], Block]) -> Rows:
         with np.errstate(all="ignore"):
             whole = function(self.whole)
@@ -187,7 +194,7 @@ class RowsInMemory(Rows):
         return self if self.n <= 2 * size else RowsInMemory(self.whole.rows(spread_rows(self.n, size)))
 
 
-def spread_rows(n: int, size: int) -> Selection:
+def spread_rows(n: int, size: int) -> Integers:
     """One run of rows from each of many equal stretches, so that sorted tables are sampled fairly."""
     run = min(_RUN, max(size // 512, 1))
     stretches = max(size // run, 1)

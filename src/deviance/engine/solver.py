@@ -94,6 +94,12 @@ class Ascent:
     path: list[Iterate]
 
     @property
+    def value(self) -> float:
+        return self.point.value + (
+            float(self.step @ self.point.score) / 2 if self.outcome is Outcome.CONVERGED else 0.0
+        )
+
+    @property
     def beta(self) -> Array:
         return self.point.beta + self.step if self.outcome is Outcome.CONVERGED else self.point.beta
 
@@ -178,6 +184,8 @@ def maximize(
         )
         level = max(stopping.drifting, 1e-15 * is_damped) * spread
         is_level = point.information is not None and decrement < level
+        # One step on a quadratic is exact, unless the value that is left would be lost in cancellation.
+        is_close |= objective.is_quadratic and decrement < -0.01 * point.value and curvature.factorization.is_definite
         outcome = None
         if (is_close or is_noise) and (is_final or stopping.is_rough):
             outcome = Outcome.CONVERGED if stopping.is_rough or (was_concave and not is_damped) else Outcome.DRIFTING
@@ -227,16 +235,22 @@ def _next_need(
     objective: Objective, point: Point, decrement: float, last: float, move: Movement, target: float, cost: float
 ) -> Need:
     """Choose what to compute at the next point, from how fast the decrement is falling."""
-    if point.information and objective.is_exact:
-        rate = min(move.plain / 4, 1) ** 2  # Newton's method squares the error
-    else:
-        rate = decrement / last if 0 < last < inf else 0.01
-    if not 0 < rate < 0.5 or target <= 0:
+
+    def passes(rate: float, shrunk: float = 1.0) -> float:
+        """Those still needed at a rate, once the decrement has shrunk by a factor."""
+        gap = max(decrement * shrunk / target, (move.plain / _SETTLED) ** 2 * shrunk, 1.0)
+        return log(gap) / -log(rate)
+
+    def newton_rate(shrunk: float = 1.0) -> float:
+        return min(max(min(move.plain / 6, 1) ** 2 * shrunk, 1e-300), 0.5)  # Newton's method squares the error
+
+    rate = newton_rate() if point.information and objective.is_exact else decrement / last if 0 < last < inf else 0.01
+    if not 0 < rate < 0.25 or target <= 0 or move.plain > _LONGEST * 1e6:
         return Need.OBSERVED
-    passes = max(log(max(decrement, target) / target), 2 * log(max(move.plain, _SETTLED) / _SETTLED)) / -log(rate)
-    if passes <= 1 and move.plain * sqrt(rate) <= _SETTLED:
+    if passes(rate) <= 1:
         return objective.final_need
-    return Need.SCORE if cost > 1.5 and rate < 0.25 and passes < 2 + 2.5 * cost else Need.OBSERVED
+    now, later = (wait + cost + max(passes(newton_rate(rate**wait), rate**wait), 1) for wait in (1, 2))
+    return Need.OBSERVED if cost < 1.5 or now <= min(later, passes(rate)) else Need.SCORE
 
 
 def _line_search(

@@ -35,7 +35,7 @@ class Summit:
 
     @property
     def value(self) -> float:
-        return self.ascent.point.value
+        return self.ascent.value
 
     def widened(self, values: Array) -> Array:
         if self.free is None:

@@ -45,7 +45,9 @@ class Poisson(Counts, PowerVariance):
 
     def read(self, observed: Observed) -> Response:
         if self.is_rate:
-            return Response(observed.numbers(self.title), observed.weights, size=observed.weights)
+            y = observed.numbers(self.title)
+            observed.require(COUNTS.allows(y * observed.weights), y, "A rate times its weight must be a whole count")
+            return Response(y, observed.weights, size=observed.weights)
         return super().read(observed)
 
     def saturated_loglik(self, response: Response, phi: float) -> PerRow:

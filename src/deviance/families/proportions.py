@@ -218,17 +218,17 @@ class BetaBinomial(Trials, _BetaShapes):
     special_cases: ClassVar[dict[str, int]] = {"binomial": 1}
 
     def learn(self, observed: Observed) -> Self:
-        if observed.form == "column" and observed.weights is not None and not isinstance(observed.values, Factor):
-            return self.changed(outcomes=())  # the weights are trials, even if every proportion is 0 or 1
-        return super().learn(observed)
-
-    def read(self, observed: Observed) -> Response:
-        response = super().read(observed)
-        if response.size is None or response.size.max() <= 1:
+        values, weights = observed.values, observed.weights
+        trials = np.ones(1) if isinstance(values, Factor) else values.sum(axis=1) if values.ndim == 2 else weights
+        if trials is None or trials.max() <= 1:
             raise DataError(
                 f"{observed.name} has one trial in each row, which cannot show overdispersion. "
                 'Use family="binomial", or give cbind(successes, failures) for groups of trials.'
             )
+        return self.changed(outcomes=())  # the weights are trials, even if every proportion is 0 or 1
+
+    def read(self, observed: Observed) -> Response:
+        response = super().read(observed)
         return Response(response.y, observed.weights if observed.form == "cbind" else None, response.size)
 
     def both_derivatives(self, response: Response, eta: PerRow, log_parameter: PerRow) -> Stages:

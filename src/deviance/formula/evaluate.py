@@ -16,7 +16,7 @@ from deviance.data.table import Table
 from deviance.errors import DataError, suggestion
 from deviance.formula.functions import ROWWISE, operate, prefixed
 from deviance.formula.syntax import Node
-from deviance.formula.transforms import LEARNING, Memory
+from deviance.formula.transforms import LEARNING, Memory, Teacher
 from deviance.formula.values import Matrix, MisuseError, Value, Variable, basis, numbers
 
 Functions: TypeAlias = Mapping[str, Callable[..., Any]]
@@ -37,6 +37,7 @@ class Scope:
     learned: dict[str, Any] = field(default_factory=dict)
     frequencies: Array | None = None
     fitting: bool = True
+    teacher: Teacher | None = None
 
     def variable(self, node: Node) -> Variable:
         """Evaluate to one value for each row."""
@@ -53,14 +54,17 @@ class Scope:
             raise node.error("This must give one value for each row.")
         return value
 
+    def require_columns(self, node: Node) -> None:
+        for part in node.walk():
+            if part.kind == "name" and part.value not in self.table and part.value not in _UNLESS_COLUMNS:
+                message = self.table.no_such_column(part.value)
+                raise part.error(message) if self.fitting else DataError(message)
+
     def _column(self, node: Node) -> Value:
         if node.value in self.table:
             return self.table.column(node.value)
-        if node.value in _UNLESS_COLUMNS:
-            return _UNLESS_COLUMNS[node.value]
-        if self.fitting:
-            raise node.error(self.table.no_such_column(node.value))
-        raise DataError(self.table.no_such_column(node.value))
+        self.require_columns(node)
+        return _UNLESS_COLUMNS[node.value]
 
     def _value(self, node: Node) -> Value:
         match node.kind:
@@ -98,7 +102,7 @@ class Scope:
             return self._call_own(node, positional, {word: value for word, value in arguments if word})
         name = node.value.removeprefix("np.").removeprefix("numpy.")
         if name in LEARNING:
-            positional.insert(0, Memory(self.learned, node.text, self.frequencies))
+            positional.insert(0, Memory(self.learned, node, self.frequencies, self.teacher))
         if (function := LEARNING.get(name) or ROWWISE.get(name)) is None:
             hint = suggestion(name, sorted([*ROWWISE, *LEARNING, *self.functions]), "functions")
             raise MisuseError(f"A formula cannot call {node.value}() unless it is passed in functions=. {hint}")

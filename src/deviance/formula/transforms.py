@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,10 +18,13 @@ from deviance.arrays import Array
 from deviance.data.columns import Factor, label
 from deviance.errors import DataError, listed, suggestion
 from deviance.formula.functions import ROWWISE, spelt_numbers
+from deviance.formula.samples import Sample, SampleInMemory
+from deviance.formula.syntax import Node
 from deviance.formula.values import (
     Matrix,
     MisuseError,
     Value,
+    Variable,
     basis,
     column,
     constants,
@@ -33,68 +37,40 @@ MAX_DEGREE = 50
 MAX_PIECES = 1_000
 
 
-@dataclass(frozen=True)
-class Sample:
-    """A column's finite values, and how often each occurred (None: once)."""
+class Teacher(Protocol):
+    """Knows a whole column, when the rows at hand are only some of a table's."""
 
-    values: Array
-    counts: Array | None
+    def sample(self, node: Node) -> Sample: ...
 
-    @property
-    def size(self) -> float:
-        return len(self.values) if self.counts is None else float(self.counts.sum())
-
-    def sum(self, values: Array) -> float:
-        return float(values.sum() if self.counts is None else values @ self.counts)
-
-    def mean(self) -> float:
-        return self.sum(self.values) / self.size
-
-    def spread_about(self, centre: float) -> float:
-        return float(np.sqrt(self.sum((self.values - centre) ** 2) / max(self.size - 1, 1)))
-
-    def sd(self) -> float:
-        return self.spread_about(self.mean())
-
-    def range(self) -> list[float]:
-        return [float(self.values.min()), float(self.values.max())]
-
-    def quantiles(self, shares: Any) -> list[float]:
-        """R's default kind, which interpolates between order statistics."""
-        if self.counts is None:
-            return list(map(float, np.quantile(self.values, shares)))
-        order = np.argsort(self.values)
-        rank = (self.size - 1) * np.asarray(shares)
-        neighbours = np.searchsorted(np.cumsum(self.counts[order]), [np.floor(rank), np.ceil(rank)], side="right")
-        below, above = self.values[order[np.minimum(neighbours, len(order) - 1)]]
-        return list(map(float, below + (rank % 1) * (above - below)))
-
-    def within(self, low: float, high: float) -> Sample:
-        return _sample(np.where((self.values >= low) & (self.values <= high), self.values, np.nan), self.counts)
-
-
-def _sample(x: Array, counts: Array | None) -> Sample:
-    usable = np.isfinite(x) if counts is None else np.isfinite(x) & (counts > 0)
-    if not usable.any():
-        raise DataError("there are no values to learn from.")
-    return Sample(x, counts) if usable.all() else Sample(x[usable], None if counts is None else counts[usable])
+    def witnessed(self, node: Node) -> Variable:
+        """At some rows that show each of its values."""
 
 
 @dataclass
 class Memory:
-    """One call's place among the learned facts, which are plain lists and numbers."""
+    """One call's place among the learned facts, which are plain lists and numbers about its first argument."""
 
     learned: dict[str, Any]
-    key: str
+    call: Node
     frequencies: Array | None
+    teacher: Teacher | None
 
-    def fact(self, learn: Callable[[], Any]) -> Any:
-        if self.key not in self.learned:
-            self.learned[self.key] = learn()
-        return self.learned[self.key]
+    @property
+    def _subject(self) -> Node:
+        return self.call.parts[self.call.words.index("x" if "x" in self.call.words else "")]
 
     def about(self, x: Array, learn: Callable[[Sample], Any]) -> Any:
-        return self.fact(lambda: learn(_sample(x, self.frequencies)))
+        if self.call.text not in self.learned:
+            sample = self.teacher.sample(self._subject) if self.teacher else SampleInMemory.of(x, self.frequencies)
+            self.learned[self.call.text] = learn(sample)
+        return self.learned[self.call.text]
+
+    def about_levels(self, x: Factor, learn: Callable[[Factor], Any]) -> Any:
+        if self.call.text not in self.learned:
+            self.learned[self.call.text] = learn(
+                ROWWISE["factor"](self.teacher.witnessed(self._subject)) if self.teacher else x
+            )
+        return self.learned[self.call.text]
 
 
 def _scale(memory: Memory, x: Value, center: Value = True, scale: Value = True) -> Array:
@@ -119,26 +95,32 @@ def _poly(memory: Memory, x: Value, degree: Value = 1, raw: Value = False) -> Ma
         return basis(values[:, None] ** np.arange(1, top + 1))
 
     def learn(sample: Sample) -> list[list[float]]:
-        if len(np.unique(sample.values[:1000])) <= top and (distinct := len(np.unique(sample.values))) <= top:
+        if (distinct := sample.distinct(top + 1)) <= top:
             raise DataError(f"degree {top} needs more than {top} distinct values, but there are {distinct}.")
-        origin, steps = sample.mean(), []
-        z = sample.values - origin
-        before, now, norm = np.zeros_like(z), np.full_like(z, sample.size**-0.5), 0.0
+        facts = [[sample.mean(), sample.size**0.5]]
+        centre = sample.sum(lambda x, origin=facts[0][0]: x - origin) / sample.size  # type: ignore[misc]
         for _ in range(top):
-            centre = sample.sum(z * now**2)
-            following = (z - centre) * now - norm * before
-            norm = sample.sum(following**2) ** 0.5
-            before, now = now, following / norm
-            steps.append([centre, norm])
-        return [[origin, sample.size**0.5], *steps]
+            square, moment = sample.sum(partial(_last_moments, [*facts, [centre, 1.0]]))
+            facts.append([float(centre), float(square**0.5)])
+            centre = moment / square
+        return facts
 
-    (origin, first_norm), *steps = memory.about(values, learn)
-    z = values - origin
+    return basis(np.array(_polynomials(memory.about(values, learn), values)).T)
+
+
+def _polynomials(facts: list[list[float]], x: Array) -> list[Array]:
+    (origin, first_norm), *steps = facts
+    z = x - origin
     columns, last_norm = [np.zeros_like(z), np.full_like(z, 1 / first_norm)], 0.0
     for centre, norm in steps:
         columns.append(((z - centre) * columns[-1] - last_norm * columns[-2]) / norm)
         last_norm = norm
-    return basis(np.array(columns[2:]).T)
+    return columns[2:]
+
+
+def _last_moments(facts: list[list[float]], x: Array) -> list[Array]:
+    square = _polynomials(facts, x)[-1] ** 2
+    return [square, (x - facts[0][0]) * square]
 
 
 def _knots(memory: Memory, x: Array, df: Value, without_knots: int, knots: Value, boundary: Value) -> list[float]:
@@ -242,7 +224,7 @@ def _cut(
 def _relevel(memory: Memory, x: Value, ref: Value) -> Factor:
     factor: Factor = ROWWISE["factor"](x)
 
-    def learn() -> str:
+    def learn(factor: Factor) -> str:
         if not isinstance(ref, str | int | float):
             raise MisuseError('ref must be one level, as in ref = "control".')
         if isinstance(ref, float) and ref in range(1, len(factor.levels) + 1):
@@ -254,7 +236,7 @@ def _relevel(memory: Memory, x: Value, ref: Value) -> Factor:
             raise DataError(f"there is no level {label(ref)!r}. {suggestion(label(ref), factor.levels, 'levels')}")
         return label(ref)
 
-    first = memory.fact(learn)
+    first = memory.about_levels(factor, learn)
     return factor.recoded([first, *(level for level in factor.levels if level != first)])
 
 
@@ -268,7 +250,7 @@ def _as_numeric(memory: Memory, x: Value) -> Value:
     """As in R: the number that a text spells, but the position of a factor's level."""
     if not isinstance(x, Factor) or x.origin == "logical":
         return numbers(x)
-    levels = memory.fact(lambda: list(x.levels) if x.origin == "declared" else None)
+    levels = memory.about_levels(x, lambda whole: list(whole.levels) if whole.origin == "declared" else None)
     if levels is None:
         return spelt_numbers(x)
     if unseen := [level for level in x.used_levels() if level not in levels]:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from deviance.arrays import Mask, per_row
+from deviance.arrays import Integers, Mask, per_row
 from deviance.engine.estimate import Estimate
 from deviance.engine.rows import Block
 from deviance.errors import counted, listed
 from deviance.inference.fitted import Fitted
 from deviance.model.model import Model
+
+_NAMED_ROWS = 6
 
 
 @dataclass(frozen=True)
@@ -71,21 +73,24 @@ def _separation(fitted: Fitted, separated: list[str]) -> str:
     estimate: Estimate = fitted.estimate
     owners = [k for k, at in enumerate(fitted.model.slices) if set(fitted.model.names[at]) & set(separated)]
 
-    def is_pushed(block: Block) -> Mask:
+    def pushed(block: Block) -> tuple[int, int, Integers]:
         push = [per_row(p, block.n) * (k in owners) for k, p in enumerate(block.push or ())]
-        margins = fitted.family.margins(block.response)
-        return np.asarray(
-            np.any([np.abs(sum(c * push[k] for k, c in m.combination.items())) > 0.5 for m in margins], axis=0)
-        )
+        moves = [
+            sum(c * push[k] for k, c in margin.combination.items()) for margin in fitted.family.margins(block.response)
+        ]
+        found = np.flatnonzero(np.abs(moves).max(axis=0) > 0.5)
+        return block.n, len(found), found[:_NAMED_ROWS]
 
-    rows = fitted.cases.index[np.flatnonzero(fitted.solution.rows.collect(is_pushed))]
+    sizes, counts, firsts = zip(*fitted.solution.rows.each(pushed), strict=True)
+    positions = np.concatenate([start + first for start, first in zip(np.cumsum([0, *sizes]), firsts, strict=False)])
+    count, table = sum(counts), fitted.cases.table
     values = dict(zip(fitted.model.names, estimate.coefficients, strict=True))
     shown = listed(f"{name} ({'either way' if np.isnan(values[name]) else f'{values[name]:+}'})" for name in separated)
     cause = "The rows that would determine this say nothing about it."
-    if len(rows):
-        which = (
-            "all rows" if len(rows) == fitted.cases.rows.n else f"{counted(len(rows), 'row')} ({listed(rows.tolist())})"
-        )
+    if count:
+        names = table.row_names(fitted.cases.in_table(positions[:_NAMED_ROWS]))
+        which = f"{counted(count, 'row')} ({'such as ' * (count > _NAMED_ROWS)}{names})"
+        which = "all rows" if count == fitted.cases.rows.n else which
         cause = f"The likelihood keeps rising as the fit goes to a limit, such as a probability of 0 or 1, in {which}."
     remedy = 'method="firth", ' if fitted.family.offers_firth else ""
     return (

@@ -155,7 +155,9 @@ class Fitted:
     def dispersion(self) -> float:
         if self.family.dispersion is not None:
             return self.family.dispersion
-        return self._solution.pearson / self.df_residual if self.df_residual else np.nan
+        # Least squares has just minimized Pearson's statistic, which saves a pass.
+        pearson = abs(2 * self.estimate.value) if self.family.is_quadratic else self._solution.pearson
+        return pearson / self.df_residual if self.df_residual else np.nan
 
     @cached_property
     def covariance(self) -> Covariance:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +30,21 @@ class Dropped:
     missing_by_variable: dict[str, int] = field(default_factory=dict)
     empty: dict[str, int] = field(default_factory=dict)  # by what was zero: the weight, the frequency or the trials
 
+    def add(self, other: Dropped) -> None:
+        self.missing += other.missing
+        self.missing_by_variable = dict(Counter(self.missing_by_variable) + Counter(other.missing_by_variable))
+        self.empty = dict(Counter(self.empty) + Counter(other.empty))
+
+    def all_rows_error(self, n_rows: int) -> DataError:
+        causes = [f"{name} is missing in {counted(n, 'row')}" for name, n in self.missing_by_variable.items()]
+        causes += [f"{reason} is zero in {counted(n, 'row')}" for reason, n in self.empty.items()]
+        return DataError(f"None of the {n_rows:,} rows can be used: {listed(causes)}.")
+
+
+def is_expression(argument: object) -> bool:
+    """As against an array."""
+    return isinstance(argument, str | int | float | np.number)
+
 
 def as_node(text: str, table: Table) -> Node:
     """A column's name, whatever it contains, or else an expression."""
@@ -43,6 +59,7 @@ class Frame:
         self.variables: dict[str, Variable] = {}
         self._nodes: dict[str, Node] = {}
         self.kept: Integers | None = None
+        self.left_out: Integers = np.zeros(0, dtype=int)
         self.dropped = Dropped()
         self.seal = Seal({})
 
@@ -52,7 +69,7 @@ class Frame:
 
     def row_name(self, row: int) -> str:
         """How the user knows a row of the variables."""
-        return label(self.table.index[row if self.kept is None else self.kept[row]])
+        return self.table.row_names([row if self.kept is None else self.kept[row]])
 
     def add(self, node: Node) -> str:
         if node.text not in self.variables:
@@ -61,7 +78,7 @@ class Frame:
 
     def add_argument(self, value: Any, argument: str) -> str:
         """A column's name, an expression, a number, or an array with a value for each row."""
-        if isinstance(value, str | int | float | np.number):
+        if is_expression(value):
             return self.add(as_node(str(value), self.table))
         index = self.table.index
         is_reordered = isinstance(value, pd.Series) and len(value) == len(index) and not value.index.equals(index)
@@ -113,7 +130,7 @@ class Frame:
             if (bad := (missing_rows(self.variables[name]) if name in may_be_infinite else rows) & usable).any():
                 raise self._not_finite(name, bad)
         if not usable.all():
-            self.kept = np.flatnonzero(usable)
+            self.kept, self.left_out = np.flatnonzero(usable), np.flatnonzero(~usable)
             self.variables = {name: variable[self.kept] for name, variable in self.variables.items()}
             self.seal = Seal({})  # the rows are copies now
 
@@ -146,13 +163,6 @@ class Frame:
             message += f", where {listed(inputs)}" if inputs else ""
         needs = " A logarithm needs values above 0." if "log" in name and node and node.kind != "name" else ""
         return DataError(f"{message}.{needs} Correct or remove those rows, or make the values missing.")
-
-    def require_rows(self) -> None:
-        if self.n:
-            return
-        causes = [f"{name} is missing in {counted(n, 'row')}" for name, n in self.dropped.missing_by_variable.items()]
-        causes += [f"{reason} is zero in {counted(n, 'row')}" for reason, n in self.dropped.empty.items()]
-        raise DataError(f"None of the {self.table.n_rows:,} rows can be used: {listed(causes)}.")
 
     def check_text(self, node: Node) -> None:
         """Refuse a column of numbers that became text, where it would silently turn into a factor."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
@@ -90,16 +90,13 @@ class Model:
         coding = self.codings[k]
         return (*(coding.formula.offsets if coding else ()), *(self.offsets if k == 0 else ()))
 
-    def designs(self, frame: Frame) -> tuple[Design, ...]:
+    def designs(self, frame: Frame, may_be_dense: bool = True) -> tuple[Design, ...]:
         if isinstance(matrix := frame.variables.get(MATRIX), Matrix) and matrix.kind == "design":
             main = from_matrix(matrix.values, self.main.has_intercept)
             return tuple(main if coding else Design.constant(frame.n) for coding in self.codings)
         variables = {name: _conformed(name, shape, frame) for name, shape in self.shapes.items()}
-        return self._coded(variables, frame.n)
-
-    def _coded(self, variables: Mapping[str, Variable], n: int) -> tuple[Design, ...]:
-        distinct = {id(coding): coding for coding in self.codings if coding}
-        small = is_small(n, sum(coding.width for coding in distinct.values()))
+        n, distinct = frame.n, {id(coding): coding for coding in self.codings if coding}
+        small = may_be_dense and is_small(n, sum(coding.width for coding in distinct.values()))
         built = {key: from_runs(coding.runs(variables), n, coding.width, small) for key, coding in distinct.items()}
         return tuple(built[id(coding)] if coding else Design.constant(n) for coding in self.codings)
 

@@ -12,6 +12,7 @@ from deviance.families.registry import as_family, with_parts
 from deviance.formula.evaluate import Functions
 from deviance.formula.terms import Formula
 
+ROW_ARGUMENTS = ("weights", "frequencies", "offset", "exposure", "cluster")
 PART_ARGUMENTS = ("dispersion", "zero_inflation", "hurdle")
 
 

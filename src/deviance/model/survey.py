@@ -1,0 +1,189 @@
+"""What a model must learn from all rows of a partitioned table, gathered without holding them.
+
+Levels are learned from *witnesses*: a few raw rows that between them show every level. The code for a
+table in memory then runs on those, and so finds the same levels in the same order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from deviance.arrays import Integers
+from deviance.data.columns import Column, Factor
+from deviance.data.partitions.base import PartitionedTable, joined
+from deviance.data.table import Table
+from deviance.engine.rows import spread_rows
+from deviance.errors import DataError
+from deviance.families.categorical import MAX_LEVELS as MAX_CATEGORIES
+from deviance.families.response import is_whole
+from deviance.formula.evaluate import Scope
+from deviance.formula.samples import Sample, SampleInMemory, ScatteredSample
+from deviance.formula.syntax import Node
+from deviance.formula.terms import Formula
+from deviance.formula.values import Matrix, Variable, column
+from deviance.model.frame import Dropped, Frame, as_node, is_expression
+from deviance.model.specification import ROW_ARGUMENTS, Specification
+from deviance.model.variables import Variables
+
+R = TypeVar("R")
+
+MAX_WITNESSES = 5_000_000
+_POOL_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """Evaluates a specification on any rows of a table, which are labelled by their positions in it."""
+
+    specification: Specification  # without the arguments that are `arrays`
+    arrays: dict[str, Column]
+    formulas: dict[str, Formula]
+    columns: list[str]
+    learned: dict[str, Any]
+
+    @staticmethod
+    def of(specification: Specification, formulas: dict[str, Formula], table: Table) -> Evaluator:
+        given = {name: value for name in ROW_ARGUMENTS if (value := getattr(specification, name)) is not None}
+        arrays = {name: table.aligned(value, name) for name, value in given.items() if not is_expression(value)}
+        nodes = [as_node(str(value), table) for name, value in given.items() if name not in arrays]
+        for formula in formulas.values():
+            nodes += filter(None, (formula.response, *formula.variables.values(), *formula.offsets))
+        for node in nodes:
+            Scope(table).require_columns(node)
+        columns = list(dict.fromkeys(name for node in nodes for name in node.names() if name in table))
+        return Evaluator(
+            replace(specification, **dict.fromkeys(arrays)), arrays, formulas, columns or table.names[:1], {}
+        )  # type: ignore[arg-type]
+
+    def arguments(self, table: Table) -> Specification:
+        return replace(
+            self.specification, **{name: array[np.asarray(table.index)] for name, array in self.arrays.items()}
+        )  # type: ignore[arg-type]
+
+    def scope(self, table: Table) -> Scope:
+        return Scope(table, self.specification.functions or {}, self.learned)
+
+    def __call__(self, table: Table) -> Variables:
+        return Variables(self.arguments(table), self.formulas, self.scope(table))
+
+
+@dataclass(frozen=True)
+class _Teacher:
+    """Answers a formula's functions about a whole column, by passes that read only what it is made from."""
+
+    table: PartitionedTable
+    evaluator: Evaluator
+
+    def _columns(self, *nodes: Node) -> list[str]:
+        return [
+            name for name in self.evaluator.columns if any(name in node.names() for node in nodes)
+        ] or self.table.names[:1]
+
+    def sample(self, node: Node) -> Sample:
+        counted = self.evaluator.specification.frequencies
+        columns = self._columns(node, *([] if counted is None else [as_node(str(counted), self.table)]))
+        return ScatteredSample(lambda function: self.table.each(partial(_ask, self.evaluator, node, function), columns))
+
+    def witnessed(self, node: Node) -> Variable:
+        def witnesses(piece: Table) -> Table:
+            return piece.rows(_one_of_each(evaluator.scope(piece).variable(node)))
+
+        evaluator = self.evaluator
+        return evaluator.scope(_gathered(self.table.each(witnesses, self._columns(node)), witnesses)).variable(node)
+
+
+def _ask(evaluator: Evaluator, node: Node, function: Callable[[SampleInMemory], R], piece: Table) -> R:
+    frame, counted = Frame(evaluator.scope(piece)), evaluator.arguments(piece).frequencies
+    counts = None if counted is None else frame.numbers(frame.add_argument(counted, "frequencies"), "frequencies")
+    return function(SampleInMemory.of(column(frame.scope.variable(node)), counts))
+
+
+def _one_of_each(values: Any, most: int | None = None) -> Integers:
+    """A row for each distinct value."""
+    codes = values.codes if isinstance(values, Factor) else pd.factorize(values)[0]
+    rows = np.full(int(codes.max(initial=-1)) + 2, -1)
+    rows[codes] = np.arange(len(codes))
+    return np.sort(rows[rows >= 0][:most])
+
+
+def _gathered(parts: Iterator[Table], thinned: Callable[[Table], Table]) -> Table:
+    """Join the witnesses of all pieces, dropping now and then those that show nothing new."""
+    held, limit = [], 50_000
+    for part in parts:
+        held.append(part)
+        if sum(table.n_rows for table in held) > limit:
+            held = [thinned(joined(held))]
+            limit = max(limit, 2 * held[0].n_rows)
+            if held[0].n_rows > MAX_WITNESSES:
+                raise DataError(f"The factors and clusters have over {MAX_WITNESSES:,} levels, which is the limit.")
+    return joined(held)
+
+
+def _witnesses(variables: Variables) -> Table:
+    """Rows that show every level and cluster, and the kinds of value that the response and the weights take."""
+    rows = [
+        _one_of_each(value)
+        for value in (*variables.variables.values(), variables.groups())
+        if isinstance(value, Factor)
+    ]
+    for name in (variables.response.text, variables.weights):
+        if name and not isinstance(value := variables.variables[name], Factor):
+            for numbers in value.values.T if isinstance(value, Matrix) else [value]:
+                rows += [_one_of_each(numbers, MAX_CATEGORIES + 1), _one_of_each(is_whole(numbers))]
+    return _raw(variables, np.unique(np.concatenate(rows)))
+
+
+def _raw(variables: Variables, rows: Integers) -> Table:
+    return variables.table.rows(rows if variables.kept is None else variables.kept[rows])
+
+
+@dataclass
+class Survey:
+    nobs: int
+    left_out: Integers
+    dropped: Dropped
+    witnesses: Table
+    pool: Table  # usable rows from all over the table
+
+
+def _survey_piece(evaluator: Evaluator, share: float, piece: Table) -> Survey:
+    variables = evaluator(piece)
+    size = min(int(share * variables.n) + 1, variables.n)
+    pool = spread_rows(variables.n, size) if size else np.zeros(0, dtype=int)
+    return Survey(
+        variables.nobs,
+        piece.index[0] + variables.left_out,
+        variables.dropped,
+        _witnesses(variables),
+        _raw(variables, pool),
+    )
+
+
+def survey(table: PartitionedTable, evaluator: Evaluator) -> Survey:
+    """Teach the formula's functions, and then see in one pass which rows can be used and what they show."""
+    for name in evaluator.columns:
+        table.require(name)
+    table.open(evaluator.columns)
+    nothing = table.without_rows(evaluator.columns)
+    taught = replace(evaluator.scope(nothing), teacher=_Teacher(table, evaluator))
+    Variables(evaluator.arguments(nothing), evaluator.formulas, taught)  # evaluating them is what asks the teacher
+
+    whole = Survey(0, np.zeros(0, dtype=int), Dropped(), nothing, nothing)
+    pools, left_out = [], []
+
+    def witnesses() -> Iterator[Table]:
+        for part in table.each(partial(_survey_piece, evaluator, _POOL_ROWS / table.n_rows), evaluator.columns):
+            whole.nobs += part.nobs
+            whole.dropped.add(part.dropped)
+            pools.append(part.pool)
+            left_out.append(part.left_out)
+            yield part.witnesses
+
+    found = _gathered(witnesses(), lambda rows: _witnesses(evaluator(rows)))
+    return replace(whole, left_out=np.concatenate(left_out), witnesses=found, pool=joined(pools))

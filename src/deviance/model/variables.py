@@ -1,0 +1,141 @@
+"""The variables that a specification names, evaluated on a table in memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from deviance.arrays import Array, Mask
+from deviance.data.columns import Factor, as_factor, label
+from deviance.data.table import Table
+from deviance.engine.rows import Block
+from deviance.errors import DataError, FormulaError
+from deviance.families.response import Observed, is_whole
+from deviance.formula.evaluate import Scope
+from deviance.formula.syntax import Node, parse_expression
+from deviance.formula.terms import Formula, read_formula
+from deviance.formula.values import Matrix
+from deviance.model.frame import Frame, as_node, is_expression
+from deviance.model.matrix import MatrixTable
+from deviance.model.model import MATRIX, Model
+from deviance.model.specification import PART_ARGUMENTS, Specification
+
+
+def read_formulas(specification: Specification, table: Table) -> dict[str, Formula]:
+    """By the argument that gave each."""
+    main = specification.formula
+    main = main if isinstance(main, Formula) else read_formula(main, table.names)
+    if main.response is None:
+        raise FormulaError(f"The formula needs a response on the left, as in y {main}.")
+    formulas = {"formula": main}
+    for argument in PART_ARGUMENTS:
+        if (text := getattr(specification, argument)) is not None:
+            if not isinstance(text, str) or not text.lstrip().startswith("~"):
+                raise FormulaError(f'{argument}= takes a one-sided formula such as "~ 1" or "~ x", not {text!r}.')
+            formulas[argument] = read_formula(text, [name for name in table.names if name not in main.response.names()])
+    return formulas
+
+
+class Variables(Frame):
+    """At the rows that can be used. `weights`, `frequencies` and `cluster` are names among the `variables`."""
+
+    def __init__(self, specification: Specification, formulas: dict[str, Formula], scope: Scope) -> None:
+        super().__init__(scope)
+        self.formulas = formulas
+        self.frequencies = self._add_weights(specification.frequencies, "frequencies")
+        scope.frequencies = None if self.frequencies is None else self.numbers(self.frequencies, "frequencies")
+        self.weights = self._add_weights(specification.weights, "weights")
+        self.cluster = None if specification.cluster is None else self.add_argument(specification.cluster, "cluster")
+        self.offsets: list[Node] = []  # those that new rows can supply
+        self.offset_arrays: list[str] = []
+        self._add_offset(specification.offset, "offset")
+        self._add_offset(specification.exposure, "exposure")
+        assert formulas["formula"].response is not None
+        self.response = formulas["formula"].response
+        self.add(self.response)
+        self.is_matrix = False
+        if isinstance(self.table, MatrixTable) and formulas == {"formula": specification.formula}:
+            self.variables[MATRIX], self.is_matrix = self.table.variable, True
+        for node in self.predictor_nodes():
+            self.add(node)
+        self.keep_usable(self._empty_rows(), specification.missing)
+
+    def predictor_nodes(self) -> list[Node]:
+        formulas = () if self.is_matrix else self.formulas.values()
+        return [node for formula in formulas for node in (*formula.variables.values(), *formula.offsets)]
+
+    def _add_weights(self, value: Any, argument: str) -> str | None:
+        if value is None:
+            return None
+        name = self.add_argument(value, argument)
+        values = self.numbers(name, argument)
+        faults = {"cannot be negative": values < 0}
+        if argument == "frequencies":
+            finite = np.where(np.isfinite(values), values, 0)
+            faults["say how often a row occurred, so they must be whole (other numbers go in weights=)"] = ~is_whole(
+                finite
+            )
+        for rule, wrong in faults.items():
+            if wrong.any():
+                first = int(wrong.argmax())
+                raise DataError(
+                    f"The {argument} {rule}, but {name} is {label(values[first])} in row {self.row_name(first)}."
+                )
+        return name
+
+    def _add_offset(self, value: Any, argument: str) -> None:
+        if is_expression(value):
+            node = as_node(str(value), self.table)
+            self.offsets.append(parse_expression(f"log({node.text})") if argument == "exposure" else node)
+            self.add(self.offsets[-1])
+        elif value is not None:
+            name = self.add_argument(value, argument)
+            if argument == "exposure":
+                with np.errstate(divide="ignore"):
+                    logs = np.log(np.maximum(self.numbers(name, argument), 0))
+                del self.variables[name]
+                self.variables[name := "log(exposure=)"] = logs
+            self.offset_arrays.append(name)
+
+    def _empty_rows(self) -> dict[str, Mask]:
+        given = {"the weight": self.weights, "the frequency": self.frequencies}
+        empty = {reason: self.numbers(name, "weights") == 0 for reason, name in given.items() if name}
+        if isinstance(pair := self.variables[self.response.text], Matrix) and pair.kind == "cbind":
+            empty["the number of trials"] = ~pair.rows_where(lambda counts: counts != 0)
+        return empty
+
+    def observed(self) -> Observed:
+        name, variable = self.response.text, self.variables[self.response.text]
+        weights = None if self.weights is None else self.numbers(self.weights, "weights")
+        if not isinstance(variable, Matrix):
+            return Observed(name, variable, weights, "column", self.row_name)
+        if variable.values.shape[1] == 1:
+            return Observed(name, variable.values[:, 0], weights, "column", self.row_name)
+        return Observed(name, variable.values, weights, variable.kind, self.row_name)
+
+    def counts(self) -> Array | None:
+        return None if self.frequencies is None else np.rint(self.numbers(self.frequencies, "frequencies"))
+
+    @property
+    def nobs(self) -> int:
+        return self.n if (counts := self.counts()) is None else int(counts.sum())
+
+    def groups(self) -> Factor | None:
+        if self.cluster is None:
+            return None
+        if isinstance(variable := self.variables[self.cluster], Matrix):
+            raise DataError(f"cluster= takes one column, not {self.cluster}.")
+        return as_factor(variable)
+
+    def block(self, model: Model, clusters: tuple[str, ...], *, is_whole_table: bool = True) -> Block:
+        """All blocks of one table must be stored alike, so only a whole table can be a small dense one."""
+        with np.errstate(all="ignore"):
+            response = model.family.read(self.observed())
+            offsets, groups = model.offset_values(self), self.groups()
+            for name in self.offset_arrays:
+                offsets[0] = self.numbers(name, "offset") + (0.0 if offsets[0] is None else offsets[0])
+            codes = None if groups is None else groups.recoded(clusters).codes
+            return Block(
+                model.designs(self, may_be_dense=is_whole_table), tuple(offsets), response, self.counts(), codes
+            )

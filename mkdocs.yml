@@ -44,6 +44,7 @@ nav:
       - formulas.md
       - families.md
       - bayes.md
+      - large-data.md
   - Using a fit:
       - inference.md
       - comparison.md
@@ -53,4 +54,5 @@ nav:
   - Reference:
       - api.md
       - reliability.md
+      - performance.md
       - architecture.md

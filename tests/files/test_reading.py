@@ -53,7 +53,7 @@ SAME = {
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
     "title": "Survey of 2024\n\n" + CLEAN,
     "title from a spreadsheet": "Survey;;\n;;\n" + EUROPEAN,
-    "comments": "# exported today, by hand\n# second\n" + CLEAN,
+    "comments": "# exported today\n# second\n" + CLEAN,
     "blank rows": CLEAN.replace("F\n", "F\n\n  \n") + ",,\n,,\n",
     "spaces": CLEAN.replace(",", " , "),
     "quotes after spaces": CLEAN.replace(",T", ',  "T"'),
@@ -102,6 +102,8 @@ def test_a_late_decimal_is_not_rounded(write):
         (["1,234", "2,345.5"], {}, [1234, 2345.5]),
         (["1,234", "1,234,567"], {}, [1234, 1234567]),
         (["1.234", "2 345,5"], {}, [1234, 2345.5]),
+        (["1,5", "-9,0", "2"], {"decimal": ",", "missing": -9}, [1.5, None, 2]),
+        (["-999.0", "5"], {"missing": -999}, [None, 5]),
         (["1,234", "5"], {"decimal": "."}, [1234, 5]),
         (["1,234", "5"], {"decimal": ","}, [1.234, 5]),
         (["n/a", "-999", "5"], {"missing": ["n/a", "-999"]}, [None, None, 5]),
@@ -132,6 +134,7 @@ def test_the_rest_of_a_file_can_settle_the_decimal_mark(content, value, write):
     ("separator", "cell", "remedy"),
     [
         (",", '"1,234"', "decimal="),
+        (",", '"1,2"', "decimal="),
         ("\t", "1,234", "decimal="),
         (";", "1.234", "decimal="),
         (",", "n/a", r'missing=\["NA", "n/a"\]'),
@@ -184,6 +187,11 @@ def test_what_cannot_be_read_is_named(content, message, write):
 )
 def test_the_options_settle_it(content, options, write):
     assert contents(dv.read(write(content), **options)) == TABLE
+
+
+def test_a_row_of_sums_is_pointed_out(write):
+    with pytest.warns(dv.DevianceWarning, match="data row 3 of column 'plot' holds 'TOTAL'"):
+        dv.glm("y ~ x", write("plot,y,x\na,1,2\nb,3,5\nTOTAL,4,7\n"))
 
 
 def test_only_local_files_are_read(tmp_path):

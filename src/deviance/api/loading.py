@@ -30,7 +30,7 @@ def read(
     decimal: str | None = None,
     dates: str | None = None,
     skip: int | None = None,
-    missing: str | Sequence[str] = "NA",
+    missing: str | float | Sequence[str | float] = "NA",
     text: str | Sequence[str] = (),
     levels: Mapping[str, Sequence[object]] | None = None,
 ) -> pd.DataFrame:
@@ -50,9 +50,8 @@ def read(
         text: Columns that hold labels, however much they look like numbers or dates.
         levels: For each column named, its levels in order. The first is the baseline.
     """
-    marks, labels = ([words] if isinstance(words, str) else list(map(str, words)) for words in (missing, text))
     table = read_file(
-        Source(os.fspath(path), sheet, encoding, separator, decimal, dates, skip, marks, labels, levels or {})
+        Source(os.fspath(path), sheet, encoding, separator, decimal, dates, skip, missing, text, levels or {})
     )
     for doubt in doubts_of(table).values():
         warn(doubt)

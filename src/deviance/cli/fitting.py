@@ -8,10 +8,11 @@ from typing import Any
 
 import deviance as dv
 from deviance.cli.options import BayesOptions, given
-from deviance.cli.output import note, print_json, require_apart, shown
+from deviance.cli.output import note, print_json, shown
 from deviance.cli.wording import for_the_shell
 from deviance.data.files import Source
 from deviance.data.files.source import expand
+from deviance.data.files.writing import require_apart
 from deviance.data.table import as_table
 from deviance.errors import FormulaError, listed
 
@@ -58,7 +59,9 @@ def fit(source: Source, formula: str, arguments: dict[str, Any], sampling: Bayes
     if wishes.json:
         facts = _posterior_facts(model) if sampling.bayes else {name: getattr(model, name) for name in _FACTS}
         verdicts = {} if checks is None else {"ok": checks.ok, "checks": checks.table}
-        print_json({"family": model.family.name, **facts, **tables, **verdicts})
+        summary = model.summary()
+        words = {"setup": dict(summary.setup), "notes": list(map(for_the_shell, summary.notes))}
+        print_json({"family": model.family.name, **facts, **tables, **verdicts, **words})
     else:
         titles = {"ratios": "Exponentiated, with 95% limits", "anova": f"Tests of terms (type {wishes.anova})"}
         sections = [str(model), *(f"{titles[name]}\n{shown(table)}" for name, table in tables.items())]

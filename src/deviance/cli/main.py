@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -161,6 +163,7 @@ def predict(
     intervals: Literal["confidence", "prediction"] | None = None,
     level: float = 0.95,
     scale: Literal["response", "link"] = "response",
+    weights: str | None = None,
     file: FileOptions | None = None,
 ) -> None:
     """Add a saved model's predictions to the rows of a file, and print them as CSV.
@@ -172,10 +175,12 @@ def predict(
         intervals: Add limits for the mean (confidence), or for a new response (prediction).
         level: That of the intervals. The default is 0.95.
         scale: Predict the mean (response, the default), or the linear predictor.
+        weights: The column with the new rows' weights or trials, for prediction intervals.
     """
     from deviance.cli import predicting
 
-    predicting.predict(model, (file or FileOptions()).source(data), out, intervals, level, scale)
+    source = (file or FileOptions()).source(data)
+    predicting.predict(model, source, out, intervals=intervals, level=level, scale=scale, weights=weights)
 
 
 @app.command(sort_key=5, help_epilogue="")
@@ -187,6 +192,10 @@ def demo() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:
+        # Searching the imported libraries for garbage would take a tenth of a small fit's time.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():

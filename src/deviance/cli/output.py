@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
 from math import isfinite, isnan
 from typing import Any
@@ -11,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deviance.errors import DataError
 from deviance.present.text import aligned, number, pvalue, wrapped
 
 
@@ -50,14 +48,3 @@ def _valid(value: Any) -> Any:
     if isinstance(value, float) and not isfinite(value):
         return None if isnan(value) else str(value)
     return value
-
-
-def require_apart(inputs: list[str], *outputs: str | None) -> None:
-    """Before any work is done: an output must have a folder, and must not take the place of another file in use."""
-    taken = set(map(os.path.realpath, inputs))
-    for output in filter(None, outputs):
-        if (target := os.path.realpath(os.path.expanduser(output))) in taken:
-            raise DataError(f"Writing {output} would replace a file that this command uses. Choose another name.")
-        if os.path.isfile(os.path.dirname(target)) or not os.path.exists(os.path.dirname(target)):
-            raise DataError(f"Cannot write {output}: there is no folder {os.path.dirname(output)}.")
-        taken.add(target)

@@ -2,43 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from typing import Any
 
 from deviance.data.columns import as_factor, label
 from deviance.data.convert import to_column
-from deviance.data.files.source import Source, expand, format_of
+from deviance.data.files.source import DOUBT, Source, expand, format_of
 from deviance.errors import DataError, listed, suggestion
 
-__all__ = ["DOUBT", "Source", "doubts_of", "read_file", "with_levels"]
-
-# The key in a field's metadata for the reason why a model must not use that column as it is.
-DOUBT = b"deviance.doubt"
+__all__ = ["DOUBT", "Source", "doubts_of", "read_batches", "read_file", "with_levels"]
 
 
 def read_file(source: str | Source) -> Any:
     """Read a file, or all the files that match a pattern, as one table."""
-    source = Source(source) if isinstance(source, str) else source
-    paths = expand(source.path)
-    if format_of(paths[0]) == "parquet":
-        from deviance.data.files.parquet import read_parquet
-
-        return with_levels(read_parquet(paths), source)
-    return with_levels(_read_cells(source), source)
-
-
-def _read_cells(source: Source) -> Any:
     import pyarrow as pa
 
-    from deviance.data.files.cells import open_cells
+    return pa.concat_tables(read_batches(Source(source) if isinstance(source, str) else source, 2**31 - 1))
 
-    with open_cells(source) as cells:
-        table = cells.relation.to_arrow_table()
-    fields = [
-        pa.field(name, kind, metadata={DOUBT: cells.doubts[name]} if name in cells.doubts else None)
-        for name, kind in zip(cells.names, table.schema.types, strict=True)
-    ]
-    return pa.Table.from_arrays(table.columns, schema=pa.schema(fields))
+
+def read_batches(source: Source, rows: int) -> Generator[Any, None, None]:
+    """The same table in pieces of up to that many rows. There is at least one."""
+    paths = expand(source.path)
+    if format_of(paths[0]) == "parquet":
+        from deviance.data.files.parquet import parquet_batches
+
+        batches = parquet_batches(paths, rows)
+    else:
+        from deviance.data.files.cells import cell_batches
+
+        batches = cell_batches(source, min(rows, 1_000_000))
+    with closing(batches):
+        for batch in batches:
+            yield with_levels(batch, source)
 
 
 def doubts_of(table: Any) -> dict[str, str]:

@@ -5,18 +5,20 @@ from __future__ import annotations
 import csv
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from deviance.data.files import spelling
 from deviance.data.files.grid import Grid, literal
-from deviance.data.files.source import Source, blaming, expand, format_of, require_same_columns, shown
+from deviance.data.files.source import DOUBT, Source, blaming, expand, format_of, require_same_columns, shown
 from deviance.data.files.spelling import Census, Doubt, Seen
 from deviance.data.files.text import require_whole_rows, text_grid
+from deviance.errors import warn
 
 _OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 
@@ -40,7 +42,21 @@ def open_cells(source: Source) -> Iterator[Cells]:
     ):
         connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
         files = [_File(connection, path, source, scratch) for path in expand(source.path)]
+        for file in files:
+            file.warn_of_totals(connection)
         yield _typed(connection, files, source)
+
+
+def cell_batches(source: Source, rows: int) -> Generator[Any, None, None]:
+    """Arrow tables under the columns' own names; at least one, even if there are no rows."""
+    with open_cells(source) as cells, cells.relation.to_arrow_reader(rows) as reader:
+        schema = pa.schema(
+            pa.field(name, kind, metadata={DOUBT: cells.doubts[name]} if name in cells.doubts else None)
+            for name, kind in zip(cells.names, reader.schema.types, strict=True)
+        )
+        tables = (pa.Table.from_arrays(batch.columns, schema=schema) for batch in reader)
+        yield next(tables, schema.empty_table())
+        yield from tables
 
 
 class _File:
@@ -70,6 +86,12 @@ class _File:
         self.rows = f"(SELECT {tidied} FROM {grid.cells})"
         self.filter = f"WHERE coalesce({cells}) IS NOT NULL" * all("blank" in censuses[j] for j in width)
 
+    def warn_of_totals(self, connection: Any) -> None:
+        for name, j, census in zip(self.names, self.columns, self.censuses, strict=True):
+            if (seen := census.get("total")) and seen.cells == 1:
+                doubt = Doubt(seen.example, "and was read as data. If that row sums up the others, remove it.")
+                warn(str(_located(connection, self, name, f"c{j}", doubt)))
+
     def positions(self, names: list[str]) -> list[int]:
         return list(range(len(names))) if names == self.names else list(map(self.names.index, names))
 
@@ -89,7 +111,8 @@ def _typed(connection: Any, files: list[_File], source: Source) -> Cells:
     censuses = [
         _merged([file.censuses[at[k]] for file, at in zip(files, positions, strict=True)]) for k in range(len(names))
     ]
-    mark = spelling.decimal_mark(censuses, files[0].grid.separator)
+    separators = {file.grid.separator for file in files}
+    mark = spelling.decimal_mark(censuses, None if len(separators) > 1 else separators.pop())
     readings = [spelling.reading(name, census, source, mark) for name, census in zip(names, censuses, strict=True)]
     selects, doubts = [], {}
     for file, at in zip(files, positions, strict=True):

@@ -33,8 +33,7 @@ def header_row(path: str, head: Sequence[Sequence[str]], skip: int | None) -> in
         raise DataError(f"{shown(path)} is empty{f' below row {skip}' if skip else ''}.")
     if skip is not None:
         return rows[0]
-    rows = [at for at in rows if not head[at][0].startswith("# ")] or rows
-    widest = max((filled[at] for at in rows), key=len)
+    widest = max(filled, key=len)
     # Beside R's unnamed row names, the header of a single column fills only the last cell.
     at = next(at for at in rows if 2 * len(filled[at]) > len(widest) or filled[at] == widest[1:])
     if all(re.fullmatch(r"[-+]?[\d.,]+", head[at][j]) for j in filled[at]):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
@@ -13,19 +15,39 @@ from deviance.data.files.source import blaming, require_same_columns
 from deviance.errors import DataError
 
 
-def read_parquet(paths: list[str]) -> Any:
-    tables = {}
+def parquet_batches(paths: list[str], rows: int) -> Generator[Any, None, None]:
+    """Tables of one schema; at least one, even if there are no rows."""
+    schemas = {}
     for path in paths:
-        with blaming(path, pa.ArrowException), pq.ParquetFile(os.path.abspath(path)) as file:
-            tables[path] = file.read()
-    require_same_columns({path: table.column_names for path, table in tables.items()})
-    first = tables[paths[0]]
-    for path in paths[1:]:
+        with _opened(path) as file:
+            schemas[path] = file.schema_arrow
+    schema = require_same_schemas(schemas)
+    for path in paths:
+        with _opened(path) as file:
+            batches = map(pa.table, file.iter_batches(rows)) if file.metadata.num_rows else [schema.empty_table()]
+            for batch in batches:
+                yield as_written(batch if batch.schema == schema else batch.select(schema.names).cast(schema))
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[Any]:
+    with (
+        blaming(path, pa.ArrowException),
+        pq.ParquetFile(os.path.abspath(path), buffer_size=2**20, pre_buffer=False) as file,
+    ):
+        yield file
+
+
+def require_same_schemas(schemas: Mapping[str, Any]) -> Any:
+    """`schemas` are those of each file, by its path. Gives the one that can hold them all."""
+    require_same_columns({path: schema.names for path, schema in schemas.items()})
+    (first, common), *others = schemas.items()
+    for path, schema in others:
         try:
-            pa.unify_schemas([first.schema, tables[path].schema], promote_options="permissive")
+            common = pa.unify_schemas([common, schema], promote_options="permissive")
         except pa.ArrowException as fault:
-            raise DataError(f"The columns of {path} and {paths[0]} are of different types: {fault}.") from None
-    return as_written(pa.concat_tables(tables.values(), promote_options="permissive") if paths[1:] else first)
+            raise DataError(f"The columns of {path} and {first} are of different types: {fault}.") from None
+    return common
 
 
 def as_written(table: Any) -> Any:

@@ -5,14 +5,17 @@ from __future__ import annotations
 import glob
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
+from deviance.data.columns import label
 from deviance.errors import DataError, FormulaError, require_choice
 
 STANDARD_INPUT = "-"
+# The key in an Arrow field's metadata for the reason why a model must not use that column as it is.
+DOUBT = b"deviance.doubt"
 Format = Literal["text", "parquet", "workbook"]
 
 _FORMATS: dict[str, Format] = {
@@ -32,11 +35,15 @@ class Source:
     decimal: str | None = None
     dates: str | None = None
     skip: int | None = None
-    missing: Sequence[str] = ("NA",)
-    text: Sequence[str] = ()
+    missing: Any = ("NA",)
+    text: Any = ()
     levels: Mapping[str, Sequence[object]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        for name in ("missing", "text"):  # each may be given as one value or several
+            given = getattr(self, name)
+            words = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+            object.__setattr__(self, name, tuple(label(word) for word in words if word is not None))
         require_choice("decimal", self.decimal, (None, ".", ","))
         if self.skip is not None and not (isinstance(self.skip, int) and self.skip >= 0):
             raise FormulaError(f"skip= counts the rows above the header, so it cannot be {self.skip!r}.")

@@ -6,6 +6,7 @@ if it uses that column. So a stray cell in a column that no formula names stops 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -34,6 +35,7 @@ _SPELLINGS = {
     "date": rf"{_ISO_DATE}([ T]00:00(:00)?)?",
     "time": rf"{_ISO_DATE}[ T]\d\d?:\d\d(:\d\d(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)?)?",
     "local date": rf"(\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?, \d{{4}})( .*)?",
+    "total": "(?i:(grand )?totals?|sum|mean|average):?",
     "dressed": r"[-−(]?[$€£¥]? ?-?\d[\d.,]* ?[-%$€£)]?",
 }
 _NUMBERS = {
@@ -80,14 +82,25 @@ def _among(cell: str, words: Iterable[str]) -> str:
     return f"{cell} IN ({', '.join(map(literal, ['', *words]))})"
 
 
+def _is_missing(cell: str, source: Source) -> str:
+    """The code -999 also stands for -999.0."""
+    codes = [word for word in source.missing if re.fullmatch(r"-?\d+(\.\d+)?", word)]
+    by_value = (
+        f" OR try_cast(regexp_replace({cell}, ',(\\d\\d?)$', '.\\1') AS DOUBLE) IN ({', '.join(codes)})"
+        if codes
+        else ""
+    )
+    return _among(cell, source.missing) + by_value
+
+
 def cleaned(cell: str, source: Source) -> str:
     """SQL for a tidied cell, or NULL if it is missing."""
-    return f"CASE WHEN {_among(cell, source.missing)} THEN NULL ELSE {cell} END"
+    return f"CASE WHEN {_is_missing(cell, source)} THEN NULL ELSE {cell} END"
 
 
 def spelling(cell: str, source: Source) -> str:
     """SQL for the way in which a tidied cell is spelt."""
-    tests = {"blank": f"{cell} IS NULL", "missing": _among(cell, source.missing)}
+    tests = {"blank": f"{cell} IS NULL", "missing": _is_missing(cell, source)}
     if source.dates:
         tests["given date"] = f"try_strptime({cell}, {literal(source.dates)}) IS NOT NULL"
     for name, pattern in _SPELLINGS.items():
@@ -138,6 +151,9 @@ def _numbers(name: str, census: Census, source: Source, usual_mark: str | None) 
         return Reading(
             doubt=Doubt(comma.example, f"but also {point.example!r}. Use one decimal mark in all its cells.")
         )
+    if "decimal ," in census and usual_mark == "." and source.decimal != ",":
+        reason = f"whose comma may mark decimals or a list. Say {option('decimal', ',')} or {option('text', name)}."
+        return Reading(doubt=Doubt(census["decimal ,"].example, reason))
     mark = shown.pop() if shown else source.decimal or (usual_mark if either <= {usual_mark} else None)
     if either and (mark is None or (either != {mark} and not source.decimal and f"grouped {mark}" not in census)):
         example = census[f"either {min(either - {mark})}"].example
@@ -146,7 +162,7 @@ def _numbers(name: str, census: Census, source: Source, usual_mark: str | None) 
             f"{option('decimal', '.')} or {option('decimal', ',')}."
         )
         return Reading(doubt=Doubt(example, reason))
-    if mark != "," and census.keys() <= {"whole", "decimal .", "either .", *_NOTHING} and "either ," not in census:
+    if mark != "," and census.keys() <= {"whole", "decimal .", "either .", *_NOTHING}:
         return Reading("replace({}, '−', '-')::DOUBLE")
     grouping = literal(rf"[{'.' if mark == ',' else ','}'\x{{{{2019}}}}\x{{{{202f}}}} ]")
     return Reading(f"translate(regexp_replace({{}}, {grouping}, '', 'g'), ',−', '.-')::DOUBLE")

@@ -12,6 +12,17 @@ from pathlib import Path
 from deviance.errors import DataError
 
 
+def require_apart(inputs: list[str], *outputs: str | None) -> None:
+    """Before any work is done: an output must have a folder, and must not take the place of another file in use."""
+    taken = set(map(os.path.realpath, inputs))
+    for output in (output for output in outputs if output and output != "-"):
+        if (target := os.path.realpath(os.path.expanduser(output))) in taken:
+            raise DataError(f"Writing {output} would replace a file that is in use. Choose another name.")
+        if os.path.isfile(os.path.dirname(target)) or not os.path.exists(os.path.dirname(target)):
+            raise DataError(f"Cannot write {output}: there is no folder {os.path.dirname(output)}.")
+        taken.add(target)
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Gives a draft to write, which takes the place of `path` if the block ends without an error."""

@@ -113,6 +113,15 @@ def test_units_and_origins_change_nothing(name):
         assert_allclose(answer(far), answer(fit), rtol=1e-5)
 
 
+def test_many_trials_keep_their_digits():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=30), "z": rng.normal(size=30), "n": 10**6})
+    data["y"] = rng.binomial(data["n"], special.expit(data["x"] / 3 - 11))
+    fit = dv.glm("cbind(y, n - y) ~ x + z", data, "binomial")
+    changes = [fit.update(f". ~ . - {term}").deviance - fit.deviance for term in "xz"]
+    assert_allclose(fit.anova()["statistic"], changes, rtol=1e-7, atol=1e-8)
+
+
 def test_huge_counts_keep_their_digits():
     rng = np.random.default_rng(0)
     x = rng.normal(size=50)

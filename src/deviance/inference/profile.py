@@ -67,6 +67,7 @@ class Path:
         self.held = self.held if fixed is None else self.held | fixed
         model = refitter.fitted.model
         is_unitless = next(p.link.unitless for p, at in zip(model.predictors, model.slices, strict=True) if j < at.stop)
+        self._has_spread = any(predictor.spread for predictor in model.predictors)
         self.far = _FAR / refitter.sizes[j] if is_unitless else inf
 
     def limit(self, reach: float) -> float:
@@ -86,11 +87,10 @@ class Path:
             step = 1 / self.refitter.sizes[self.j]
             inside = self._foothold(reach, step)
         x = self._crossing(inside, min(step, self.far), reach)
-        # The path follows one peak, and another may have risen above it.
-        for _ in range(3 if self.refitter.has_peaks else 0):
-            if not isfinite(x) or not (other := self._at(x, None)).root < reach - 1e-3:
-                break
-            x = self._crossing(other, min(step, self.far) / 4, reach)
+        # The path follows one peak, and another may have risen above it, above all where it is far from quadratic.
+        may_fork = self.refitter.has_peaks or (self._has_spread and x - inside.x > 2 * step)
+        if may_fork and isfinite(x) and (other := self._at(x, None)).root < reach - 1e-3:
+            x = self._crossing(other, min(step, self.far) / 4, reach, is_thorough=True)
         return self.side * x
 
     def _foothold(self, reach: float, step: float) -> _Stop:
@@ -115,12 +115,12 @@ class Path:
         slope = np.nan if refit.score is None or not root else -float(refit.score @ self.tangent) / (self.phi * root)
         return _Stop(x, root, slope, refit.beta)
 
-    def _crossing(self, inside: _Stop, step: float, reach: float) -> float:
+    def _crossing(self, inside: _Stop, step: float, reach: float, is_thorough: bool = False) -> float:
         """Newton's or the secant method, kept between the nearest points on either side."""
         origin, last, outside, x = inside.x, inside, _Stop(inf, inf), inside.x + step
         is_bounded = np.isfinite(self.refitter.family.bounds).any()
         for _ in range(100 if isfinite(x) else 0):
-            stop = self._at(x, last)
+            stop = min((self._at(x, near) for near in (last, None)[: 1 + is_thorough]), key=lambda stop: stop.root)
             if stop.root == inf and not is_bounded:  # too long a step, not the edge of the valid region
                 x = (inside.x + x) / 2
                 continue

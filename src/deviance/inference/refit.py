@@ -104,9 +104,8 @@ class Refitter:
             return Refit(0.0, self.estimate.beta, solution=self.fitted.solution)
         zeros = np.zeros(len(dropped))
         if self.has_peaks:  # it may have a higher peak than the one next to the parent's
-            return min(
-                filter(None, [self.afresh(dropped, zeros), self._climb(dropped, zeros, None)]), key=lambda r: r.loss
-            )
+            refits = self.afresh(dropped, zeros), self._climb(dropped, zeros, None)
+            return min(filter(None, refits), key=lambda refit: refit.loss)
         if self._has_aliased and not self.is_firth:  # an aliased column may now be needed
             return self.afresh(dropped, zeros)
         return self.holding(dropped, zeros)
@@ -161,7 +160,8 @@ class Refitter:
             else:
                 return None
             cost, stopping = 3.0 if self._is_large else 1.0, _STOPPING[objective.is_exact and not self._is_large]
-            ascent = maximize(objective, point, self._ruler, stopping, cost=cost, rough=guide, spread=top.spread)
+            unit = min(top.spread, self.fitted.dispersion)  # large weights must not loosen the tolerance
+            ascent = maximize(objective, point, self._ruler, stopping, cost=cost, rough=guide, spread=unit)
         if ascent.outcome is not Outcome.CONVERGED or not ascent.factorization.is_definite:
             return None
         beta, score = np.zeros((2, len(used)))

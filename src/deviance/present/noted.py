@@ -29,7 +29,7 @@ class Noted(pd.DataFrame):  # type: ignore[misc]
     def __repr__(self) -> str:
         # In a narrow window pandas would hide the middle columns, which here hold the answer.
         with pd.option_context("display.max_columns", None, "display.width", 200, "display.max_colwidth", 100):
-            return "\n".join([super().__repr__(), *(wrapped(note, "- ") for note in self.notes)])
+            return "\n".join([repr(pd.DataFrame(self)), *(wrapped(note, "- ") for note in self.notes)])
 
     def _repr_html_(self) -> str | None:
         table: str | None = super()._repr_html_()

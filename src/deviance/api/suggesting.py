@@ -22,7 +22,7 @@ from deviance.present.checks import Checks
 from deviance.present.suggestion import Suggestion
 
 # Among many candidates one often leads by a few points by chance, so a simpler one that passes may trail by this much.
-MARGIN = 6.0
+MARGIN = 4.0
 _OF_THE_FAMILY = {"dispersion", "zeros", "distribution", "proportional_odds"}
 
 
@@ -103,9 +103,7 @@ def _choice(tried: list[_Tried]) -> tuple[_Tried, list[str]]:
         return tried[0], ["It is the one family here that suits such a response."]
     leader = min(ranked, key=lambda t: t.aicc)
     near = [t for t in ranked if t.aicc <= leader.aicc + MARGIN and len(t.faults) <= len(leader.faults)]
-    # Of equally simple ones, the better known stands first in the list, and keeps its place unless clearly beaten.
-    simplest = [t for t in near if t.fit.n_params == min(other.fit.n_params for other in near)]
-    best = next(t for t in simplest if t.aicc <= min(other.aicc for other in simplest) + 2)
+    best = min(near, key=lambda t: t.fit.n_params)  # of equally simple ones the first, which is the better known
     reasons = []
     if best is not leader:
         reasons.append(

@@ -14,7 +14,7 @@ from deviance.diagnostics.distribution import check_distribution
 from deviance.diagnostics.estimates import check_collinearity, check_estimates
 from deviance.diagnostics.evidence import Evidence
 from deviance.diagnostics.independence import FEWEST_CLUSTERS, check_independence, codes_of
-from deviance.diagnostics.influence import check_influence
+from deviance.diagnostics.influence import check_influence, is_screened
 from deviance.diagnostics.mean import check_mean
 from deviance.diagnostics.odds import check_odds
 from deviance.diagnostics.verdicts import Check
@@ -102,6 +102,8 @@ def _notes(evidence: Evidence) -> Iterator[str]:
             f"The checks of estimates, independence and influence use all {evidence.fitted.cases.rows.n:,} rows, "
             f"and the others a fixed sample of {evidence.n:,}."
         )
+    if is_screened(evidence.fitted):
+        yield "Influence was measured for the twentieth of the rows that fit worst."
     if not evidence.free.all():
         yield (
             f"The model is large, so {np.count_nonzero(~evidence.free):,} of its coefficients were held fixed, and "

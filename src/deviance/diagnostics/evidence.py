@@ -77,7 +77,7 @@ class Evidence:
         return np.asarray(spread_rows(self.fitted.cases.rows.n, self._size)) if self.is_sample else np.arange(self.n)
 
     def column(self, name: str) -> Column:
-        return self.fitted.cases.column(name)[self.positions]
+        return self.fitted.cases.column(name, self.positions)
 
     def mean(self, values: PerRow) -> Any:
         return self.counts @ per_row(values, self.n) / self.nobs
@@ -161,7 +161,7 @@ class Evidence:
             return None
         if n > 2 * TRIAL_ROWS or without:
             kept = np.full(table.n_rows, n <= 2 * TRIAL_ROWS)
-            kept[in_table(fitted, np.asarray(spread_rows(n, min(TRIAL_ROWS, n))))] = True
+            kept[fitted.cases.in_table(np.asarray(spread_rows(n, min(TRIAL_ROWS, n))))] = True
             kept[list(without)] = False
             arguments["frequencies"] = frequencies_keeping(fitted, kept)
         try:
@@ -190,11 +190,6 @@ def _with_weights_as_counts(block: Block, family: Family) -> tuple[Block, bool]:
     counts = (1.0 if block.frequencies is None else block.frequencies) * repeats
     counts = counts * block.total(repeats) / block.total(repeats * repeats)
     return replace(block, response=replace(response, weights=response.weight / repeats), frequencies=counts), True
-
-
-def in_table(fitted: Fitted, rows: Integers) -> Integers:
-    """The positions in the table of some of the fitted rows."""
-    return rows if fitted.cases.kept is None else fitted.cases.kept[rows]
 
 
 def frequencies_keeping(fitted: Fitted, kept: Mask) -> Array:

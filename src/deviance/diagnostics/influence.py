@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from deviance.arrays import Array, per_row
-from deviance.data.columns import label
-from deviance.diagnostics.evidence import Evidence, in_table
+from deviance.arrays import Array, Integers, per_row
+from deviance.diagnostics.evidence import Evidence
 from deviance.diagnostics.verdicts import ALPHA, Check
 from deviance.engine.rows import Block
-from deviance.errors import NotDefinedError, listed
+from deviance.errors import NotDefinedError
+from deviance.families.stages import Eta
+from deviance.inference.fitted import Fitted
 from deviance.inference.influence import cook, hat, unexplained
 
 NAME, TEST = "influence", "Bonferroni outlier test, and Cook's distance"
 SUSPECTS = 12
+MOST_WORK = 2e9  # rows times squared columns
 LEAST_SHIFT = 0.7  # standard errors
 LEAST_SHARE = 0.04  # of the deviance
 
@@ -37,13 +39,13 @@ def check_influence(evidence: Evidence) -> tuple[Check, list[int]]:
         return Check(NAME, "pass", finding, size=size, pvalue=pvalue, test=TEST), []
 
     faulty = np.sort(rows[is_fault].astype(int))
-    names, is_one = [label(name) for name in fitted.cases.index[faulty]], len(faulty) == 1
     shift, share = shifts[is_fault].max(), min(shares[is_fault].sum(), 1)
-    positions = in_table(fitted, faulty).tolist()
+    positions = fitted.cases.in_table(faulty).tolist()
+    names, is_one = fitted.cases.table.row_names(positions), len(faulty) == 1
     check = Check(
         NAME,
         "flag",
-        f"{'Row' if is_one else 'Rows'} {listed(names)} {'lies' if is_one else 'lie'} far from the model, and "
+        f"{'Row' if is_one else 'Rows'} {names} {'lies' if is_one else 'lie'} far from the model, and "
         f"{'holds' if is_one else 'hold'} {share:.0%} of the deviance.",
         f"Leaving {'it' if is_one else 'one'} out moves the estimates by up to {shift:.1f} standard errors"
         + (", and changes the standard errors." if share > LEAST_SHARE else "."),
@@ -56,18 +58,47 @@ def check_influence(evidence: Evidence) -> tuple[Check, list[int]]:
     return check, positions
 
 
+def is_screened(fitted: Fitted) -> bool:
+    """Whether the leverages of all rows would cost several fits, so that only ill-fitting rows get theirs."""
+    return fitted.cases.rows.n * len(fitted.model.names) * len(fitted.cases.rows.layout.core) > MOST_WORK
+
+
+def _largest(values: Array, count: int) -> Integers:
+    return np.argpartition(-values, min(count, len(values) - 1))[:count]
+
+
+def _screened(fitted: Fitted, block: Block, deviances: Array) -> tuple[Integers, Block]:
+    if not is_screened(fitted):
+        return np.arange(block.n), block
+    rows = np.sort(_largest(deviances, max(block.n // 20, SUSPECTS)))
+    return rows, block.rows(rows)
+
+
+def screened_distances(fitted: Fitted) -> Array:
+    """Cook's distance of each row, or zero where the row was passed over."""
+    solution, distance = fitted.solution, cook(fitted)
+
+    def distances(block: Block, eta: Eta) -> Array:
+        rows, some = _screened(fitted, block, fitted.family.deviance(block.response, eta))
+        found = np.zeros(block.n)
+        found[rows] = np.nan_to_num(distance(some, solution.eta(some)))
+        return found
+
+    return solution.collect(distances)
+
+
 def _suspects(evidence: Evidence) -> Array:
     """For the rows that fit worst: the position, a normal score, the share of the deviance, and Cook's distance."""
     fitted, family = evidence.fitted, evidence.family
     solution, leverages = fitted.solution, hat(fitted)
 
     def worst(block: Block) -> tuple[int, Any, Array, Array, Block, float]:
-        eta = solution.eta(block)
-        kept = unexplained(fitted, per_row(leverages(block, eta), block.n))
-        deviances = family.deviance(block.response, eta) / family.repeats(block.response)
-        misfits = np.nan_to_num(deviances / kept)
-        top = np.argpartition(-misfits, min(SUSPECTS, block.n - 1))[:SUSPECTS]
-        return block.n, top, misfits[top], kept[top], block.rows(top), block.total(deviances)
+        deviances = family.deviance(block.response, solution.eta(block)) / family.repeats(block.response)
+        rows, some = _screened(fitted, block, deviances)
+        kept = unexplained(fitted, per_row(leverages(some, solution.eta(some)), some.n))
+        misfits = np.nan_to_num(deviances[rows] / kept)
+        top = _largest(misfits, SUSPECTS)
+        return block.n, rows[top], misfits[top], kept[top], some.rows(top), block.total(deviances)
 
     blocks = list(solution.rows.each(worst))
     least = max(np.sort(np.concatenate([found[2] for found in blocks]))[-SUSPECTS:][0], 1e-300)
@@ -92,7 +123,7 @@ def _normal_scores(evidence: Evidence, block: Block, deviances: Array, others: A
     phi = family.dispersion or evidence.phi * others / whole * fitted.cases.nobs / df
     excess = np.maximum(others / (df * phi), 1) if family.dispersion else 1.0
     try:
-        below, upto = family.cdf_range(block.response, fitted.solution.eta(block), phi)  # type: ignore[arg-type]
+        below, upto = family.cdf_range(block.response, evidence.solution.eta(block), phi)  # type: ignore[arg-type]
     except NotDefinedError:
         return np.asarray(np.sqrt(deviances / np.maximum(others / df, fitted.dispersion * others / whole)))
     tail = np.minimum(np.minimum(upto, 1 - below), 0.5)

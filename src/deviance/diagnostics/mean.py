@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -37,7 +37,7 @@ class Omission:
         return read_formula(str(replace(formula, terms=tuple(terms + [(self.new,)] * (not self.old)))))
 
 
-_LINK = Omission("the link")
+_LINK, _INTERCEPT = Omission("the link"), Omission("an intercept", "1")
 
 
 def check_mean(evidence: Evidence, clusters: Integers | None = None) -> Check:
@@ -100,13 +100,14 @@ def _examined(
         share = gain.statistic / evidence.nobs
         return share > 0.02 or (share > 0.001 and gain.raw > 0.01 * explained)
 
-    return gains, [gain for gain in gains if gain.pvalue < ALPHA and matters(gain)]
+    faults = [gain for gain in gains if gain.pvalue < ALPHA and matters(gain)]
+    return gains, sorted(faults, key=lambda gain: gain.about is not _INTERCEPT)  # any curve can mimic an intercept
 
 
 def _omissions(evidence: Evidence) -> Iterator[tuple[Omission, Array]]:
     model, effects = evidence.model, evidence.effects
     if not model.main.formula.intercept:
-        yield Omission("an intercept", "1"), np.ones((evidence.n, 1))
+        yield _INTERCEPT, np.ones((evidence.n, 1))
     seen: set[str] = set()
     for effect in effects:
         if seen.isdisjoint(effect.node.names()):  # x, but not I(x^2) after it
@@ -142,7 +143,7 @@ def _curves(evidence: Evidence, effect: Effect) -> Iterator[tuple[Omission, Arra
         yield Omission(words, f"factor({inner.text})", node.text), (x[:, None] == values[1:]).astype(float)
     elif distinct > width + 5:
         df = 4 if width < 3 else width + 3
-        knots = np.unique(np.quantile(x[evidence.evenly(2000)], np.linspace(0, 1, df + 1)))
+        knots: Any = np.unique(np.quantile(x[evidence.evenly(2000)], np.linspace(0, 1, df + 1)))
         if len(knots) > 2:
             yield Omission(words, f"ns({inner.text}, df = {df})", node.text), _spline_span(x, knots)
 

@@ -53,7 +53,8 @@ def describe(fitted: Fitted, null: goodness.NullModel, findings: Findings, level
 def _indicators(fitted: Fitted) -> list[str]:
     nodes = list(Variables(fitted).nodes.items())[:MOST_SENTENCES]
     numeric = {text: node.value for text, node in nodes if node.kind == "name" and not fitted.model.shapes[text].labels}
-    return [text for text, name in numeric.items() if np.isin(np.asarray(fitted.cases.column(name)), (0, 1)).all()]
+    columns = ((text, np.asarray(fitted.cases.column(name))) for text, name in numeric.items())
+    return [text for text, column in columns if ((column == 0) | (column == 1)).all()]
 
 
 def _methods(fitted: Fitted, dropped: int) -> Iterator[str]:

@@ -18,7 +18,7 @@ from deviance.present.equation import Equation
 from deviance.present.page import Facts, Item, Page, Picture, Section, Table
 from deviance.present.plots.coefficients import coefficient_figure
 from deviance.present.plots.effects import effects_figure
-from deviance.present.plots.residuals import diagnostic_figure
+from deviance.present.plots.residuals import diagnostic_figure, row_labels
 from deviance.present.sentences import Description
 from deviance.present.summary import Summary
 
@@ -68,7 +68,7 @@ def _rows(fitted: Fitted) -> Table:
     response = [model.main.formula.response] if model.main.formula.response else []
     names = variables.read_by(*response, *variables.nodes.values(), *model.offset_nodes(0))
     first = np.arange(min(cases.rows.n, MOST_ROWS))
-    columns = [cases.index[first], *(shown(cases.column(name)[first]) for name in names)]
+    columns = [row_labels(fitted, first), *(shown(cases.column(name, first)) for name in names)]
     caption = (
         "The fitted rows." if len(first) == cases.rows.n else f"The first {len(first):,} of {cases.rows.n:,} rows."
     )

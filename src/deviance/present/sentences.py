@@ -258,7 +258,7 @@ class _Wording:
         return str(node.parts[0].value) if is_recoded else self.model.shapes[name].name
 
     def _name(self, j: int) -> str:
-        return self.model.names[self.model.slices[self.k].start + j]
+        return str(self.model.names[self.model.slices[self.k].start + j])
 
     def _numbers(self, j: int) -> Array:
         return np.array([vector[self.model.slices[self.k].start + j] for vector in self.estimates[:3]], dtype=float)

@@ -47,14 +47,14 @@ def effects_figure(
             figure, axes = style.panels(len(panels), size=(4.6, 3.3))
         for panel, ax in zip(panels, axes, strict=True):
             panel.draw(ax)
+    data = "observed averages" if _is_binned(rows) else "the data"
     if len(panels) > 1:
-        style.footnote(figure, rows.note)
+        style.footnote(figure, f"Faint marks are {data}, not adjusted for the other predictors. {rows.note}")
     elif rows.note:
         style.remark(ax, " ".join([*panels[0].notes, rows.note]))
-    data = "observed shares" if fitted.family.classes else "the data"
     caption = (
         f"The fitted {'chance' if fitted.family.levels or fitted.family.has_trials else 'mean'} with its {level:.0%} "
-        f"confidence interval. Faint marks are {data}, which are not adjusted for the other predictors."
+        f"confidence interval, beside {data}."
     )
     rest = len(candidates) - len(names) if name is None else 0
     return figure, caption + f" Of {len(candidates):,} variables, {len(names)} are shown." * bool(rest)
@@ -83,6 +83,11 @@ def _default_group(variables: Variables, name: str) -> str | None:
     return None
 
 
+def _is_binned(rows: Shown) -> bool:
+    """Single outcomes, and rare events, show their pattern only in averages."""
+    return bool(rows.family.classes) or (rows.n > 200 and np.mean(rows.response.y == 0) > 0.6)
+
+
 def _places(column: Column, values: Column) -> Array:
     """Each row's position among the values."""
     own, known = (c.codes if isinstance(c, Factor) else c for c in (column, values))
@@ -96,7 +101,7 @@ class _Panel:
         column = rows.evidence.column(name)[rows.rows]
         self.ticks = variables.distinct(name) if _is_grouping(variables, name) else None
         self.x = np.asarray(column) if self.ticks is None else _places(column, self.ticks)
-        self.grid_x = (
+        self.grid_x: Any = (
             np.linspace(self.x.min(), self.x.max(), 80) if self.ticks is None else np.arange(0.0, len(self.ticks))
         )
         at: dict[str, Any] = {name: self.grid_x} if self.ticks is None else {}
@@ -108,7 +113,8 @@ class _Panel:
         self.bands = bands.transpose(1, 0, 2) if fitted.family.levels else bands.reshape(-1, len(self.grid_x), 4)
         offset = rows.block.offsets[0]
         self.is_rate = offset is not None and grid.block.offsets[0] is None
-        self.y = rows.response.y / np.exp(offset) if self.is_rate else rows.response.y
+        self.exposure = np.exp(offset) if self.is_rate else np.ones(rows.n)
+        self.y = rows.response.y / self.exposure
 
     def _grouped(self, variables: Variables, by: str, at: dict[str, Any]) -> tuple[list[str], Array]:
         """A numeric variable is shown at three typical values, each with the rows that are nearest to it."""
@@ -128,9 +134,9 @@ class _Panel:
         for j, band in enumerate(self.bands):
             look, (estimate, _, lower, upper) = style.series(j), band.T
             shift = 0.0 if self.ticks is None else 0.7 * ((j + 0.5) / len(self.bands) - 0.5)
-            beside = 0.0 if self.ticks is None else (0.09 if family.classes else 0.13) / len(self.bands)
+            beside = 0.0 if self.ticks is None else 0.13 / len(self.bands)
             self._data(ax, j, shift - beside)
-            shift += beside * (not family.classes)
+            shift += beside
             if self.ticks is None:
                 style.band(ax, self.grid_x, lower, upper, look["color"])
                 handles += ax.plot(self.grid_x, estimate, color=look["color"], linestyle=style.dashes(j), linewidth=1.8)
@@ -173,7 +179,7 @@ class _Panel:
             )
         style.label(ax, x=self.name, y=words)
         style.remark(ax, " ".join(self.notes))
-        if not family.classes:  # a band may run to infinity, far from any data
+        if not _is_binned(self.rows):  # a band may run to infinity, far from any data
             seen = np.concatenate([self.y, self.bands[..., 0][np.isfinite(self.bands[..., 0])]])
             if room := 1.5 * np.ptp(seen):
                 ax.set_ylim(np.clip(ax.get_ylim(), seen.min() - room, seen.max() + room))
@@ -184,10 +190,11 @@ class _Panel:
         x, y = self.x[chosen] + shift, self.y[chosen]
         if not len(x):
             return
-        if family.classes:
+        if _is_binned(self.rows):
+            weights = (self.exposure * self.rows.response.weight)[chosen]
             bins = bin_count(len(x)) if self.ticks is None else len(self.ticks)
-            centres, shares, _ = binned(x, 1.0 * (y == j) if family.levels else y, bins)
-            ax.plot(centres, shares, linestyle="", alpha=0.45, markersize=4.5, **look)
+            centres, totals, _ = binned(x, weights * (y == j if family.levels else y), bins)
+            ax.plot(centres, totals / binned(x, weights, bins)[1], linestyle="", alpha=0.45, markersize=4.5, **look)
             return
         if self.ticks is not None or len(np.unique(self.x)) <= 10:
             width = 1 / len(self.bands) if self.ticks is not None else np.diff(np.unique(self.x)).min() / 2

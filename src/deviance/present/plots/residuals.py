@@ -11,13 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import special
 
-from deviance.arrays import Array, per_row
+from deviance.arrays import Array, Integers, per_row
 from deviance.data.columns import label
 from deviance.diagnostics.evidence import SEED, Evidence
+from deviance.diagnostics.influence import is_screened, screened_distances
 from deviance.engine.rows import RowsInMemory
 from deviance.errors import FormulaError, NotDefinedError, require_choice
 from deviance.inference.fitted import Fitted
-from deviance.inference.influence import cooks_distance
 from deviance.inference.residuals import quantile_residuals
 from deviance.present.plots import style
 from deviance.present.sentences import response_name
@@ -35,7 +35,7 @@ class Shown:
         self.rows = self.evidence.evenly(size)
         self.block = self.evidence.block.rows(self.rows)
         self.n, self.response = size, self.block.response
-        self.eta = [per_row(eta, size) for eta in fitted.solution.eta(self.block)]
+        self.eta = [per_row(eta, size) for eta in self.evidence.solution.eta(self.block)]
         self.mean: Array = self.family.mean(self.eta)
         self.note = f"A sample of {size:,} of the {fitted.cases.nobs:,} rows." * (size < fitted.cases.nobs)
 
@@ -46,6 +46,13 @@ class Shown:
         except NotDefinedError:
             pearson = self.family.pearson_residuals(self.response, self.eta)
             return pearson / np.sqrt(self.fitted.dispersion), "Pearson"
+
+
+def row_labels(fitted: Fitted, rows: Integers) -> list[str]:
+    """Short names for some fitted rows. Those of a file are counted from 1."""
+    table = fitted.cases.table
+    labels = table.index[fitted.cases.in_table(rows)]
+    return [label(name) for name in (labels + 1 if table.is_file else labels)]
 
 
 def binned(x: Array, y: Array, bins: int) -> tuple[Array, Array, Array]:
@@ -102,7 +109,7 @@ def _is_skewed(x: Array) -> bool:
 
 
 def _influence(shown: Shown, ax: Any) -> str:
-    distances, index = np.nan_to_num(cooks_distance(shown.fitted)), shown.fitted.cases.index
+    distances = screened_distances(shown.fitted)
     n = len(distances)
     stretches = np.array_split(np.arange(n), min(n, 500))
     rows = np.array([stretch[distances[stretch].argmax()] for stretch in stretches])
@@ -111,13 +118,14 @@ def _influence(shown: Shown, ax: Any) -> str:
     for row in rows[np.argsort(-distances[rows])[:3]]:
         if all(abs(row - r) > n / 8 or distances[r] - distances[row] > distances.max() / 12 for r in named):
             named.append(row)
-            text = style.literal(label(index[row]), 16)
+            text = style.literal(row_labels(shown.fitted, np.array([row]))[0], 16)
             ax.annotate(text, (row, distances[row]), (0, 2), textcoords="offset points", ha="center", fontsize=8)
     ax.set_ylim(0, 1.12 * distances.max() or 1)
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     ax.xaxis.set_major_formatter("{x:,.0f}")
     style.label(ax, "Influence", "Position among the fitted rows", "Cook's distance")
     which = "" if n <= 500 else " Each line is the largest in its stretch of the table."
+    which += " Only the twentieth of the rows that fit worst were examined." * is_screened(shown.fitted)
     return f"How far the estimates move if one row is left out; a distance near 1 is large.{which}"
 
 

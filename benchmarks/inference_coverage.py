@@ -1,6 +1,6 @@
 """How often 95% intervals cover, and 5% tests reject a true hypothesis, on data simulated from each family.
 
-    python benchmarks/inference_coverage.py [--runs 400] [--rows 200] [FAMILY ...]
+    python benchmarks/inference_coverage.py [--runs 500] [--rows 200] [FAMILY ...]
 
 The families and their tables are those of tests/catalogue.py, with seeds 0, 1, 2, ...
 """
@@ -46,7 +46,7 @@ def one_run(case, rows, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("families", nargs="*", default=DEFAULT)
-    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--rows", type=int, default=200)
     arguments, cases = parser.parse_args(), {case_id(case): case for case in CASES}
     warnings.simplefilter("ignore", dv.SeparationWarning)

@@ -79,6 +79,16 @@ def test_means_of_numbers_that_stand_for_groups(fit):
     assert "age is left out" in repr(effects)
 
 
+def test_a_matrix_has_variables_too():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 3))
+    y = rng.poisson(np.exp(X[:, 0]))
+    fit = dv.glm_arrays(X, y, "poisson")
+    assert_allclose(fit.marginal_effects()["estimate"], fit.coef.iloc[1:] * fit.fitted.mean())
+    chosen = dv.stepwise(fit, "bic")
+    assert_allclose(chosen.intervals(X[:2]), dv.glm("y ~ x0", {"x0": X[:, 0], "y": y}, "poisson").intervals()[:2])
+
+
 def test_many_factors_do_not_multiply():
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.choice(list("abcde"), (300, 20))).add_prefix("f").assign(y=rng.normal(size=300))

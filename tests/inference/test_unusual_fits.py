@@ -113,6 +113,13 @@ def test_units_and_origins_change_nothing(name):
         assert_allclose(answer(far), answer(fit), rtol=1e-5)
 
 
+@pytest.mark.parametrize("origin", [2e3, 1e5, 1e9])
+def test_an_intercept_far_from_the_data_has_finite_limits(origin):
+    data = BY_ID["binomial"].data()
+    limits = dv.glm("y ~ x", data.assign(x=data["x"] + origin), "binomial").confint()
+    assert_allclose(limits.loc["Intercept"], -origin * limits.loc["x"].iloc[::-1], rtol=0.02 if origin < 1e4 else 1e-3)
+
+
 def test_many_trials_keep_their_digits():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": rng.normal(size=30), "z": rng.normal(size=30), "n": 10**6})
@@ -149,6 +156,12 @@ def test_large_designs_give_the_same_answers(name, as_if_large):
     as_if_large(block_rows=200, absorb_from=5)
     for found, wanted in zip(answers(), expected, strict=True):
         assert_allclose(found, wanted, rtol=2e-5, atol=1e-8)
+
+
+def test_a_factor_of_many_levels_has_a_wald_test():
+    rng = np.random.default_rng(0)
+    fit = dv.glm("y ~ factor(site)", {"site": np.arange(1000) % 320, "y": rng.normal(size=1000)})
+    assert_allclose(fit.anova(test="wald"), fit.anova(test="F"))
 
 
 def test_the_guide_for_long_tables_is_as_exact():

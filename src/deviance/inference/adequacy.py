@@ -10,6 +10,7 @@ from scipy import special
 from deviance.arrays import Array, per_row
 from deviance.engine.rows import Block
 from deviance.inference.fitted import Fitted
+from deviance.inference.parameters import has_spread
 
 
 class Adequacy(NamedTuple):
@@ -41,7 +42,7 @@ def goodness_of_fit(fitted: Fitted) -> Adequacy:
 
 def _obstacle(fitted: Fitted) -> str | None:
     family = fitted.family
-    if family.dispersion is None or any(predictor.spread for predictor in fitted.model.predictors):
+    if family.dispersion is None or has_spread(fitted):
         return "The spread is estimated from the same residuals, so their size cannot test the fit."
     if family.classes or family.is_modified:
         return "A row's outcome is far from normal, so neither statistic follows a chi-squared distribution."

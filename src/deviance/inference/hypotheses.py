@@ -17,6 +17,7 @@ from deviance.inference.delta import triangle
 from deviance.inference.fitted import Fitted
 
 MAX_RESTRICTIONS = 5000
+_MANY = 300  # restrictions, from which Cholesky's speed is worth its lost digits
 _ANY_LEVEL = r"[\w.]+(?:\([^][]*?\))?\[[^]]*\]"  # so that a misspelt level is read as an unknown name
 _ONLY_LINEAR = "A hypothesis equates sums of coefficients times numbers, as in 2 * x1 + x2 = 1."
 
@@ -59,9 +60,10 @@ def wald_distance(
     is_infinite = ~estimate.is_finite[at] & ~estimate.aliased[at]
     if is_infinite.any() or len(gaps) > root.shape[1] or not np.isfinite(root).all():
         return np.nan
-    upper = triangle(root)
-    least = 1e-7 if fitted.cases.n_clusters else 1e-14
-    if not (np.abs(upper.diagonal()) > least * np.linalg.norm(root, axis=1)).all():
+    is_many = len(gaps) > _MANY
+    upper, failed = linalg.lapack.dpotrf(root @ root.T) if is_many else (triangle(root), False)
+    least = 1e-7 if fitted.cases.n_clusters or is_many else 1e-14
+    if failed or not (np.abs(upper.diagonal()) > least * np.linalg.norm(root, axis=1)).all():
         return np.nan
     return float((linalg.solve_triangular(upper, gaps, trans="T") ** 2).sum())
 

@@ -21,6 +21,7 @@ from deviance.formula.evaluate import Scope
 from deviance.inference import wald
 from deviance.inference.delta import is_inverse_link, mean_slopes, predictor_covariances, variance_along
 from deviance.inference.fitted import Fitted
+from deviance.inference.parameters import has_spread
 from deviance.inference.prediction import Predictions
 from deviance.model.frame import Frame
 from deviance.model.new_rows import Target
@@ -132,7 +133,7 @@ class _Bands:
         z, phi = wald.cutoff(self.level, np.inf), fitted.dispersion
         if family.dispersion is None:
             phi *= (self.reach / z) ** 2
-        elif any(predictor.spread for predictor in family.predictors):
+        elif has_spread(fitted):
             z = min(wald.cutoff(self.level, fitted.df_residual), 7.0)
 
         def limit(sign: float) -> PerRow:

@@ -16,8 +16,11 @@ from deviance.errors import ComparisonError
 from deviance.inference.comparable import SAMPLE, require_comparable
 from deviance.inference.fitted import Fitted
 from deviance.inference.hypotheses import Test
+from deviance.inference.parameters import has_spread
 from deviance.inference.recoding import recoded
 from deviance.inference.tests import TITLES, Tester, chosen_test, scaled_test
+
+_MOST_WORK = 5e10  # rows times squared columns, in the regression of one design on another
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,11 @@ class _Step:
             if np.allclose(inner.times(blend[chosen]), outer.times(blend), rtol=0, atol=1e-9):
                 self.positions[k] = chosen
                 return
+        if outer.n * outer.width**2 > _MOST_WORK:
+            raise ComparisonError(
+                f"With {outer.width:,} coefficients, nesting is recognized only by the names of the terms. "
+                "Write the larger formula as the smaller one plus further terms, or use dv.compare."
+            )
         has_constant = bool(self.large.model.predictors[k].constant_in)
         found = _regressed(np.column_stack([inner.array(), gap]), outer, has_constant)
         if found is None:
@@ -127,8 +135,7 @@ class _Step:
     def within_family(self, test: str, largest: Fitted) -> Test:
         small, large = self.small, self.large
         if test in ("lrt", "F") and large.specification.method != "firth" and not large.given:
-            has_spread = any(predictor.spread for predictor in large.model.predictors)
-            change = 2 * (large.loglik - small.loglik) if has_spread else small.deviance - large.deviance
+            change = 2 * (large.loglik - small.loglik) if has_spread(large) else small.deviance - large.deviance
             return scaled_test(change, self.df, test, largest)
         # Otherwise the smaller model must be the larger one less some columns, with its penalty or Tweedie's power.
         dropped, changes = np.ones(len(self.shift), dtype=bool), {}

@@ -53,6 +53,11 @@ def default_names(fitted: Fitted) -> list[str]:
     return [*(model.names[j] for j in np.flatnonzero(model.is_coefficient)), *own, *fitted.given]
 
 
+def has_spread(fitted: Fitted) -> bool:
+    """Whether theta or its like is among the parameters. Two fits' deviances are then on different scales."""
+    return any(predictor.spread for predictor in fitted.model.predictors)
+
+
 def has_dispersion_parameter(fitted: Fitted) -> bool:
     return fitted.family.dispersion is None and fitted.family.has_likelihood
 

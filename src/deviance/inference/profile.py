@@ -13,9 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from deviance.arrays import Array, Mask
+from deviance.engine.rows import Block
 from deviance.errors import ConvergenceError, listed, warn
 from deviance.inference import wald
 from deviance.inference.fitted import Fitted
+from deviance.inference.parameters import has_spread
 from deviance.inference.progress import tracked
 from deviance.inference.refit import Refitter
 
@@ -67,12 +69,16 @@ class Path:
         self.held = self.held if fixed is None else self.held | fixed
         model = refitter.fitted.model
         is_unitless = next(p.link.unitless for p, at in zip(model.predictors, model.slices, strict=True) if j < at.stop)
-        self._has_spread = any(predictor.spread for predictor in model.predictors)
         self.far = _FAR / refitter.sizes[j] if is_unitless else inf
+        if 2 * self.se > self.far:  # the others may undo most of its change, as for an intercept far from the data
+            self.far = _FAR / max(refitter.fitted.solution.source.each(self._largest_move))
+
+    def _largest_move(self, block: Block) -> float:
+        return max(float(np.abs(move).max()) for move in block.products(self.tangent))
 
     def limit(self, reach: float) -> float:
         """Where the root of the likelihood ratio is `reach`."""
-        coefficient = self.side * self.estimate.coefficients[self.j]
+        coefficient, sizes = self.side * self.estimate.coefficients[self.j], self.refitter.sizes
         if self.estimate.aliased[self.j]:
             return np.nan
         if not coefficient < inf:
@@ -80,15 +86,13 @@ class Path:
         if isfinite(coefficient):
             inside, step = _Stop(coefficient, 0.0, beta=self.estimate.beta), reach * self.se
             if self.estimate.rows_on_edge or not step > 0:  # a standard error says little there
-                step = max(
-                    step, 1e-3 * np.abs(self.estimate.beta * self.refitter.sizes).max() / self.refitter.sizes[self.j]
-                )
+                step = max(step, 1e-3 * np.abs(self.estimate.beta * sizes).max() / sizes[self.j])
         else:
-            step = 1 / self.refitter.sizes[self.j]
+            step = 1 / sizes[self.j]
             inside = self._foothold(reach, step)
         x = self._crossing(inside, min(step, self.far), reach)
-        # The path follows one peak, and another may have risen above it, above all where it is far from quadratic.
-        may_fork = self.refitter.has_peaks or (self._has_spread and x - inside.x > 2 * step)
+        # The path follows one peak, and another may have risen above it, mostly where the limit is far out.
+        may_fork = self.refitter.has_peaks or (has_spread(self.refitter.fitted) and x - inside.x > 2 * step)
         if may_fork and isfinite(x) and (other := self._at(x, None)).root < reach - 1e-3:
             x = self._crossing(other, min(step, self.far) / 4, reach, is_thorough=True)
         return self.side * x

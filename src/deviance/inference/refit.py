@@ -21,6 +21,7 @@ from deviance.engine.rows import Block
 from deviance.engine.solver import Outcome, Ruler, Stopping, maximize
 from deviance.errors import ConvergenceError
 from deviance.inference.fitted import Fitted, Solution
+from deviance.inference.parameters import has_spread
 
 # The climb stops this far below the top, in units of the dispersion, and the step not taken gives the rest.
 # If that step is Newton's, the error left is about the 3/2 power of this.
@@ -84,7 +85,7 @@ class Refitter:
         self._ruler = Ruler(self.sizes[self._used], rows.layout.slices, unitless)
         self._is_large = rows.n * rows.layout.size > _LARGE and not self.is_firth
         # Under huge counts, say, the objective is so large that a difference of two has few digits left.
-        is_plain = not (self.is_firth or any(predictor.spread for predictor in fitted.model.predictors))
+        is_plain = not (self.is_firth or has_spread(fitted))
         self._by_deviance = is_plain and abs(self.estimate.value) > 1e7 * fitted.dispersion
 
     @cached_property

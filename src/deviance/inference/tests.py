@@ -18,6 +18,7 @@ from deviance.inference.confidence import warn_if_robust
 from deviance.inference.fitted import Fitted
 from deviance.inference.goodness import NullModel
 from deviance.inference.hypotheses import Test, wald_distance
+from deviance.inference.parameters import has_spread
 from deviance.inference.progress import tracked
 from deviance.inference.refit import Refit, Refitter, largest_values
 from deviance.inference.terms import ModelTerm, columns_of, model_terms
@@ -142,8 +143,7 @@ class Highlights:
         if (null := self.null.solution) is None:
             return Test.of(np.nan, 0)
         df = int(np.count_nonzero(dropped) - fitted.estimate.aliased.sum() + null.estimate.aliased.sum())
-        has_spread = any(predictor.spread for predictor in fitted.model.predictors)
-        change = 2 * (fitted.loglik - null.loglik) if has_spread else null.deviance - fitted.deviance
+        change = 2 * (fitted.loglik - null.loglik) if has_spread(fitted) else null.deviance - fitted.deviance
         return scaled_test(change, df, self.test, fitted)
 
     def collapsed(self) -> dict[str, float]:

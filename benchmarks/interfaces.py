@@ -147,19 +147,14 @@ def calls(n):
     """Fits keep what they have worked out, so each run starts from a new one, whose time is not counted."""
     data, one = table(n), table(n).head(1)
     model = smf.glm(FORMULA, data, family=sm.families.Poisson())
-    theirs = model.fit()
 
     def after_fit(question, refit):
         times = []
-        while len(times) < 2 - (sum(times) > 3) or (sum(times) < 0.3 and len(times) < 5):
+        while len(times) < 2 - (sum(times) > 3) or (n < 10_000 and len(times) < 10):
             fit, start = refit(), time.perf_counter()
             question(fit)
             times.append(time.perf_counter() - start)
         return min(times)
-
-    def forget():
-        theirs._results._cache.clear()
-        return theirs
 
     with tempfile.TemporaryDirectory() as folder:
         questions = {
@@ -184,7 +179,7 @@ def calls(n):
         }
         for name, (ours, peer) in questions.items():
             taken = after_fit(ours, partial(dv.glm, FORMULA, data, "poisson"))
-            show(name, n, taken, {"statsmodels": after_fit(peer, forget)} if peer else {})
+            show(name, n, taken, {"statsmodels": after_fit(peer, model.fit)} if peer else {})
 
 
 def start():

@@ -40,7 +40,7 @@ class SeparationWarning(DevianceWarning):
 def warn(message: str, category: type[DevianceWarning] = DevianceWarning) -> None:
     """Warn, pointing at the caller's own line."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("deviance.", "contextlib")):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("deviance.", "contextlib", "functools")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

@@ -105,7 +105,7 @@ def each(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         yield from map(quietly, items)
     else:
         with single_threaded_blas():
-            yield from _pool(thread_count()).map(quietly, items)
+            yield from (_pool(threads).map if (threads := thread_count()) > 1 else map)(quietly, items)
 
 
 def total(results: Iterable[R]) -> R:

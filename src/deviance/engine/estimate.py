@@ -10,7 +10,7 @@ import numpy as np
 
 from deviance.arrays import Array, Mask, PerRow
 from deviance.data.parallel import single_threaded_blas
-from deviance.design.information import Covariance, Factorization, Information
+from deviance.design.information import Covariance, Information
 from deviance.design.parts import Dense
 from deviance.engine.basis import Basis
 from deviance.engine.limits import Limit
@@ -163,8 +163,8 @@ class _Search:
             return found
         raise ConvergenceError("The likelihood overflows at the starting values. Rescale the response or the offset.")
 
-    def _climb(self, start: Array, rough: Factorization | None = None, spread: float | None = None) -> Summit | None:
-        return Climber(self.objective, self.ruler, self.cost).climb(start, rough, spread)
+    def _climb(self, start: Array, sampled: Ascent | None = None) -> Summit | None:
+        return Climber(self.objective, self.ruler, self.cost).climb(start, sampled, self.rows.n / self.scouts.n)
 
     def _peaks(self, objective: Objective, start: Array, within: float) -> list[Ascent]:
         """The distinct peaks that are `within` a margin of the highest, roughly located."""
@@ -192,14 +192,8 @@ class _Search:
             return self._climb(start)
         if (strength := self._ridge(objective, start)).any():
             objective = Ridge(self.scouts, self.family, strength, start)
-        summits = []
-        for peak in self._peaks(objective, start, within=10):
-            rough = Factorization(peak.factorization.information.adjusted(self.rows.n / self.scouts.n))
-            if peak.outcome is Outcome.CONVERGED and rough.is_definite:
-                summits.append(self._climb(peak.beta, rough, peak.spread))
-            else:
-                summits.append(self._climb(peak.point.beta))
-        found = _highest(summits)
+        peaks = self._peaks(objective, start, within=10)
+        found = _highest([self._climb(peak.beta, peak) for peak in peaks])
         return found if found and found.is_reached else None
 
     def _ridge(self, objective: Objective, start: Array) -> Array:

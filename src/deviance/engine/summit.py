@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from math import isfinite
+from math import inf, isfinite
 
 import numpy as np
 
@@ -56,10 +56,17 @@ class Climber:
     cost: float
     path: list[Iterate] = field(default_factory=list)
 
-    def climb(self, start: Array, rough: Factorization | None = None, spread: float | None = None) -> Summit | None:
-        """None if the likelihood is not defined at the start."""
-        point = self.objective.at(start, Need.SCORE if rough else Need.OBSERVED)
-        if not isfinite(point.value):
+    def climb(self, start: Array, sampled: Ascent | None = None, times: float = 1.0) -> Summit | None:
+        """`sampled` is the climb that gave the start, on `times` fewer rows. None if the start is of no use."""
+        rough, spread, floor = None, None, -inf
+        if sampled:
+            # Far below the sample's promise, rows that it missed are fitted wildly, and a fresh start is quicker.
+            spread, promised = sampled.spread, times * sampled.point.value
+            floor = promised - abs(promised) - self.objective.rows.n * spread
+            if sampled.outcome is Outcome.CONVERGED and sampled.factorization.is_definite:
+                rough = Factorization(sampled.factorization.information.adjusted(times))
+        point = self.objective.at(start, Need.SCORE if rough and self.cost >= 1.5 else Need.OBSERVED)
+        if not point.value > floor:
             return None
         stopping = Stopping.for_rows(self.objective.rows.n)
         ascent = maximize(self.objective, point, self.ruler, stopping, cost=self.cost, rough=rough, spread=spread)

@@ -11,7 +11,7 @@ from scipy import special
 from deviance.arrays import PerRow
 from deviance.errors import FormulaError, suggestion
 from deviance.families.dual import Derivative
-from deviance.families.special import log_one_minus_exp, softplus
+from deviance.families.special import softplus
 from deviance.families.stages import Jet, Stages
 
 Interval = tuple[float, float]
@@ -236,9 +236,10 @@ class CLogLog(BaseLink):
         return Jet(-np.expm1(-hazard), density, density * (1 - hazard))
 
     def log_mean(self, eta: PerRow) -> Jet:
-        hazard = _hazard(eta)
-        slope = 1 / special.exprel(hazard)
-        return Jet(np.where(eta < -40, eta, log_one_minus_exp(-hazard)), slope, slope * (1 - hazard - slope))
+        hazard = _hazard(eta) + 1e-300
+        odds = np.expm1(np.minimum(hazard, 700))
+        slope = hazard / odds * (hazard < 700)
+        return Jet(np.where(eta < -40, eta, -np.log1p(1 / odds)), slope, slope * (1 - hazard - slope))
 
     def log_complement(self, eta: PerRow) -> Jet:
         hazard = _hazard(eta)

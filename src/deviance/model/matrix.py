@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from deviance.arrays import Integers
 from deviance.data.convert import library_of
 from deviance.data.table import Table
 from deviance.errors import DataError
@@ -35,11 +36,11 @@ class MatrixTable(Table):
         column = self.matrix[:, [int(name[1:])]]
         return (column if isinstance(column, np.ndarray) else column.toarray())[:, 0]
 
-    def column(self, name: str) -> Any:
+    def column(self, name: str, rows: Integers | None = None) -> Any:
         if name == "y" and self.is_pair:  # successes and failures
             pair = np.column_stack([np.asarray(self.aligned(values, "y")) for values in np.asarray(self._y).T])
-            return Matrix(pair, ("1", "2"), "cbind")
-        return super().column(name)
+            return Matrix(pair if rows is None else pair[rows], ("1", "2"), "cbind")
+        return super().column(name, rows)
 
     @property
     def variable(self) -> Matrix:

@@ -18,7 +18,7 @@ import deviance as dv
 
 sys.path[:0] = [str(Path(__file__).parents[1] / "tests"), str(Path(__file__).parents[1] / "tests" / "diagnostics")]
 
-from planted import CORRECT, FAULTS, mended  # noqa: E402
+from planted import CORRECT, FAINT, FAULTS, mended  # noqa: E402
 
 RUNS = {50: 60, 200: 40, 1000: 40, 10_000: 10, 100_000: 3}  # for each model
 
@@ -59,7 +59,7 @@ def faults(scale, only):
     count = max(round(100 * scale), 1)
     print(f"\n{count} tables of 500 rows for each fault.\n")
     print("| fault | check | flagged | named first | remedy offered | remedy clears it |\n" + "| --- " * 6 + "|")
-    for fault in (fault for fault in FAULTS if only in fault.name):
+    for fault in (fault for fault in FAULTS + FAINT if only in fault.name):
         flagged = first = offered = cleared = 0
         for run in range(count):
             fit = fault.fit(fault.data(500, seed_of(fault.name, run)))

@@ -204,6 +204,22 @@ FAULTS = [
     Fault("uneven odds: slopes -0.2 to 1.2", "proportional_odds", _uneven, "ordinal"),
 ]
 
+# Faults that 500 rows can barely show. The simulation reports them, and no test requires them.
+FAINT = [
+    Fault(
+        "faint link: binary, logit for cloglog",
+        "mean_structure",
+        lambda r, t: r.binomial(1, -np.expm1(-np.exp(3 * t.eta - 0.5))),
+        "binomial",
+    ),
+    Fault(
+        "faint link: Poisson, log for identity",
+        "mean_structure",
+        lambda r, t: r.poisson(np.maximum(8 + 4 * t.eta, 0.1)),
+        "poisson",
+    ),
+]
+
 
 def _correct(name, draw, family, link=None, formula="y ~ x + z + g", **arguments):
     return name, Fault(name, "", draw, family, link, formula, arguments=arguments)

@@ -16,7 +16,7 @@ from deviance.inference.grid import Variables, reference_grid, shown
 from deviance.inference.intervals import intervals
 from deviance.present.plots import style
 from deviance.present.plots.residuals import Shown, bin_count, binned
-from deviance.present.sentences import response_name
+from deviance.present.sentences import mean_name, response_name
 
 MOST_PANELS = 6
 MOST_GROUPS = 4  # unless the user chooses the grouping
@@ -130,27 +130,7 @@ class _Panel:
         return [f"{value:.4g}" for value in at[by]], np.abs(np.asarray(column)[:, None] - at[by]).argmin(axis=1)
 
     def draw(self, ax: Any) -> None:
-        family, model, handles = self.rows.family, self.rows.fitted.model, []
-        for j, band in enumerate(self.bands):
-            look, (estimate, _, lower, upper) = style.series(j), band.T
-            shift = 0.0 if self.ticks is None else 0.7 * ((j + 0.5) / len(self.bands) - 0.5)
-            beside = 0.0 if self.ticks is None else 0.13 / len(self.bands)
-            self._data(ax, j, shift - beside)
-            shift += beside
-            if self.ticks is None:
-                style.band(ax, self.grid_x, lower, upper, look["color"])
-                handles += ax.plot(self.grid_x, estimate, color=look["color"], linestyle=style.dashes(j), linewidth=1.8)
-            else:
-                ax.vlines(self.grid_x + shift, lower, upper, color=look["color"], linewidth=1.8, zorder=3)
-                handles += ax.plot(
-                    self.grid_x + shift,
-                    estimate,
-                    linestyle="",
-                    markeredgecolor="white",
-                    markersize=7.5,
-                    zorder=4,
-                    **look,
-                )
+        handles = [self._series(ax, j) for j in range(len(self.bands))]
         if self.ticks is not None:
             step = -(-len(self.ticks) // MOST_LEVELS)
             names = [style.literal(label(value), 18) for value in shown(self.ticks)][::step]
@@ -158,31 +138,32 @@ class _Panel:
             ax.set_xticks(self.grid_x[::step], names, **({"rotation": 45, "ha": "right"} if is_crowded else {}))
             ax.set_xlim(-0.6, len(self.ticks) - 0.4)
             ax.grid(False, axis="x")
+        model = self.rows.fitted.model
         if self.labels:
-            style.legend(
-                ax,
-                handles,
-                self.labels,
-                self.by or model.response,
-                loc="upper left",
-                bbox_to_anchor=(1, 1),
-                borderaxespad=0,
-            )
+            outside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+            style.legend(ax, handles, self.labels, self.by or model.response, **outside)
         words = response_name(model) + " per unit of exposure" * self.is_rate
-        if family.levels or family.has_trials:
-            words = (
-                "Chance of each level"
-                if family.levels
-                else f"Chance that {model.response} is {family.classes[1]}"
-                if family.classes
-                else "Chance of success"
-            )
+        if model.family.levels or model.family.has_trials:
+            words = mean_name(model).replace("the chance", "Chance", 1)
         style.label(ax, x=self.name, y=words)
         style.remark(ax, " ".join(self.notes))
         if not _is_binned(self.rows):  # a band may run to infinity, far from any data
             seen = np.concatenate([self.y, self.bands[..., 0][np.isfinite(self.bands[..., 0])]])
             if room := 1.5 * np.ptp(seen):
                 ax.set_ylim(np.clip(ax.get_ylim(), seen.min() - room, seen.max() + room))
+
+    def _series(self, ax: Any, j: int) -> Any:
+        """One group, or one level of the response. At a factor's levels, the data stand left of the estimate."""
+        look, (estimate, _, lower, upper) = style.series(j), self.bands[j].T
+        if self.ticks is None:
+            self._data(ax, j, 0.0)
+            style.band(ax, self.grid_x, lower, upper, look["color"])
+            return ax.plot(self.grid_x, estimate, color=look["color"], linestyle=style.dashes(j), linewidth=1.8)[0]
+        centre, beside = 0.7 * ((j + 0.5) / len(self.bands) - 0.5), 0.13 / len(self.bands)
+        self._data(ax, j, centre - beside)
+        x = self.grid_x + centre + beside
+        ax.vlines(x, lower, upper, color=look["color"], linewidth=1.8, zorder=3)
+        return ax.plot(x, estimate, linestyle="", markeredgecolor="white", markersize=7.5, zorder=4, **look)[0]
 
     def _data(self, ax: Any, j: int, shift: float) -> None:
         family, look = self.rows.family, style.series(j)

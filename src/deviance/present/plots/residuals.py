@@ -140,19 +140,16 @@ def _agreement(shown: Shown, ax: Any) -> str:
 
 
 def _calibration(shown: Shown, ax: Any) -> str:
-    y, levels = shown.response.y, shown.family.levels
+    y, family, levels = shown.response.y, shown.family, shown.family.levels
     curves = [(shown.mean[:, j], 1.0 * (y == j)) for j in range(len(levels))] if levels else [(shown.mean, y)]
-    handles, top = [], 0.0
+    handles, top, bins = [], 0.0, min(bin_count(shown.n), 10)
     for j, (chance, outcome) in enumerate(curves[: len(style.COLOURS)]):
-        bins = min(bin_count(shown.n), 10)
         centres, shares, sizes = binned(chance, outcome, bins)
-        variance = (
-            shown.fitted.dispersion * shown.family.variance(shown.eta, shown.response) / shown.response.weight
-            if not levels
-            else None
-        )
-        reach = None if variance is None else 1.96 * np.sqrt(binned(chance, variance, bins)[1] / sizes)
-        bars = None if reach is None else [np.minimum(reach, shares), np.minimum(reach, 1 - shares)]
+        bars = None
+        if not levels:
+            variance = shown.fitted.dispersion * family.variance(shown.eta, shown.response) / shown.response.weight
+            reach = 1.96 * np.sqrt(binned(chance, variance, bins)[1] / sizes)
+            bars = [np.minimum(reach, shares), np.minimum(reach, 1 - shares)]
         handles.append(ax.errorbar(centres, shares, bars, linewidth=1.1, markersize=4.5, **style.series(j)))
         top = max(top, centres.max(), shares.max())
     ax.plot([0, min(1.1 * top, 1)], [0, min(1.1 * top, 1)], color=style.GREY, linewidth=0.9, linestyle="--", zorder=1)

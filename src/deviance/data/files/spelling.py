@@ -36,8 +36,10 @@ _SPELLINGS = {
     "time": rf"{_ISO_DATE}[ T]\d\d?:\d\d(:\d\d(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)?)?",
     "local date": rf"(\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?, \d{{4}})( .*)?",
     "total": "(?i:(grand )?totals?|sum|mean|average):?",
+    "mark": f"(?i:{'|'.join(map(re.escape, MISSING_MARKS))})|#[A-Z/0]+[!?]?",
     "dressed": r"[-−(]?[$€£¥]? ?-?\d[\d.,]* ?[-%$€£)]?",
 }
+_ANY_SPELLING = "|".join(_SPELLINGS.values())
 _NUMBERS = {
     "whole",
     "limit",
@@ -71,9 +73,10 @@ class Reading(NamedTuple):
 
 def tidied(cell: str) -> str:
     """SQL. Most cells are plain ASCII, which is much quicker to trim."""
+    is_plain = f"strlen({cell}) = length({cell}) AND {cell} >= '!' AND ascii({cell}[-1]) > 32"
     unquoted = rf"""regexp_replace({cell}, '^ +"(.*)" *$', '\1')"""  # DuckDB sees quotes after one space at most
     return (
-        f"CASE WHEN {cell} IS NULL OR regexp_full_match({cell}, '[!-~]+') THEN {cell} "
+        f"CASE WHEN {cell} IS NULL OR ({is_plain}) THEN {cell} "
         f"ELSE nullif(nfc_normalize(trim(replace({unquoted}, chr(160), ' '), e' \\t\\n')), '') END"
     )
 
@@ -103,11 +106,12 @@ def spelling(cell: str, source: Source) -> str:
     tests = {"blank": f"{cell} IS NULL", "missing": _is_missing(cell, source)}
     if source.dates:
         tests["given date"] = f"try_strptime({cell}, {literal(source.dates)}) IS NOT NULL"
+    # One test spares most labels the whole list.
+    tests["word"] = f"ascii({cell}) >= 65 AND NOT regexp_full_match({cell}, {literal(_ANY_SPELLING)})"
     for name, pattern in _SPELLINGS.items():
         tests[name] = f"regexp_full_match({cell}, {literal(pattern)})"
     for name in ("date", "time"):
         tests[name] += f" AND try_cast({cell} AS TIMESTAMP) IS NOT NULL"
-    tests["mark"] = f"{_among(f'lower({cell})', MISSING_MARKS)} OR regexp_full_match({cell}, '#[A-Z/0]+[!?]?')"
     return f"CASE {' '.join(f'WHEN {test} THEN {literal(name)}' for name, test in tests.items())} ELSE 'word' END"
 
 

@@ -101,6 +101,7 @@ LEARNING = [
 LEARNING += [
     "cut(x, quantile(x), include.lowest = TRUE)",
     "factor(year)",
+    "factor(year, labels = c('early', 'mid', 'late'))",
     "interaction(a, b)",
     "as.numeric(factor(year))",
 ]

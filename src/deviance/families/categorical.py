@@ -78,7 +78,7 @@ class Multinomial(_Categorical):
     name, title, notation = "multinomial", "multinomial", "Categorical(p₁, …, pₖ)"
 
     def with_link(self, link: str | BaseLink) -> Self:
-        if super().with_link(link).link is not LOGIT:
+        if super().with_link(link).link.name != LOGIT.name:
             raise FormulaError(f"The multinomial family has only the logit link, not {link!r}.")
         return self
 

@@ -89,24 +89,19 @@ def _factor_of(x: Value) -> Factor:
     return as_factor(values)
 
 
-def _factor(x: Value, levels: Value = None, labels: Value = None, ordered: Value = None) -> Factor:
+def factor_with(x: Value, levels: Value = None) -> Factor:
     factor = _factor_of(x)
     if levels is not None:
-        wanted = _labels(levels, "levels")
+        wanted = level_names(levels, "levels")
         if others := [level for level in factor.used_levels() if level not in wanted]:
             raise DataError(
                 f"the levels leave out {listed(map(repr, others))}. List every level, or remove those rows."
             )
         factor = Factor(factor.recoded(wanted).codes, tuple(wanted))
-    if labels is not None:
-        names = _labels(labels, "labels")
-        if levels is None or len(names) != len(factor.levels):
-            raise MisuseError("labels needs levels beside it, and one label for each level.")
-        factor = Factor(factor.codes, tuple(names))
     return factor
 
 
-def _labels(value: Value, argument: str) -> list[str]:
+def level_names(value: Value, argument: str) -> list[str]:
     items = value if isinstance(value, list) else [value]
     if not all(isinstance(item, str | int | float) for item in items) or len(set(map(label, items))) < len(items):
         raise MisuseError(f'{argument} must be distinct values, such as c("low", "high").')
@@ -124,13 +119,13 @@ def spelt_numbers(factor: Factor) -> PerRow:
     return numbers(factor) if np.isnan(values).any() else factor.lookup(values)
 
 
-def _interaction(*factors: Value) -> Factor:
+def _interaction(*factors: Value, drop: Value = None, sep: Value = ".") -> Factor:
     parts = list(map(_factor_of, factors))
     sizes = [len(part.levels) for part in parts]
     if not parts or np.prod(sizes, dtype=float) > 1e6:
         raise MisuseError("interaction() needs factors with at most a million combinations of levels.")
     cells = np.ravel_multi_index([part.codes for part in parts], sizes, mode="clip", order="F")
-    levels = tuple(".".join(reversed(cell)) for cell in product(*(part.levels for part in reversed(parts))))
+    levels = tuple(label(sep).join(reversed(cell)) for cell in product(*(part.levels for part in reversed(parts))))
     return Factor(np.where(reduce(np.logical_or, map(missing_rows, parts)), -1, cells), levels)
 
 
@@ -161,8 +156,10 @@ def _c(*items: Value) -> list[Any]:
     return flat
 
 
-def _seq(start: Value, to: Value, by: Value = 1) -> list[float]:
+def _seq(start: Value, to: Value, by: Value = 1, length_out: Value = None) -> list[float]:
     first, last, step = (np.float64(constants(x, "seq()'s arguments")[0]) for x in (start, to, by))
+    if length_out is not None:
+        return list(map(float, np.linspace(first, last, whole_number(length_out, "length.out", 2, _MAX_SEQUENCE))))
     if not 0 <= (last - first) / step < _MAX_SEQUENCE:
         raise MisuseError(f"A sequence must have from 1 to {_MAX_SEQUENCE:,} values.")
     return [float(first + i * step) for i in range(int((last - first) / step + 1e-10) + 1)]
@@ -205,7 +202,7 @@ _SCIPY_NAMES = {"plogis": "expit", "qlogis": "logit", "pnorm": "ndtr", "qnorm": 
 ROWWISE: dict[str, Callable[..., Value]] = {
     **{name: _of_numbers(function) for name, function in _NUMPY_NAMES.items()},
     **{name: _special(function) for name, function in _SCIPY_NAMES.items()},
-    **dict.fromkeys(["factor", "as.factor", "ordered"], _factor),
+    **dict.fromkeys(["as.factor", "droplevels"], _factor_of),  # unused levels are always dropped
     **dict.fromkeys(["pmin", "minimum"], lambda x, *others: reduce(np.minimum, map(numbers, others), numbers(x))),
     **dict.fromkeys(["pmax", "maximum"], lambda x, *others: reduce(np.maximum, map(numbers, others), numbers(x))),
     **dict.fromkeys(["ifelse", "where"], _ifelse),

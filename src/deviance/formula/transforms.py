@@ -17,7 +17,7 @@ import numpy as np
 from deviance.arrays import Array
 from deviance.data.columns import Factor, label
 from deviance.errors import DataError, listed, suggestion
-from deviance.formula.functions import ROWWISE, spelt_numbers
+from deviance.formula.functions import factor_with, level_names, spelt_numbers
 from deviance.formula.samples import Sample, SampleInMemory
 from deviance.formula.syntax import Node
 from deviance.formula.values import (
@@ -68,7 +68,7 @@ class Memory:
     def about_levels(self, x: Factor, learn: Callable[[Factor], Any]) -> Any:
         if self.call.text not in self.learned:
             self.learned[self.call.text] = learn(
-                ROWWISE["factor"](self.teacher.witnessed(self._subject)) if self.teacher else x
+                factor_with(self.teacher.witnessed(self._subject)) if self.teacher else x
             )
         return self.learned[self.call.text]
 
@@ -193,7 +193,7 @@ def _cut(
     include_lowest: Value = False,
     right: Value = True,
     dig_lab: Value = 3,
-) -> Factor:
+) -> Factor | Array:
     def equal_widths(sample: Sample) -> list[float]:
         low, high = sample.range()
         inner = np.linspace(low, high, whole_number(breaks, "The number of intervals", 2, MAX_PIECES) + 1)[1:-1]
@@ -214,6 +214,8 @@ def _cut(
         end = 0 if closed_right else len(names) - 1
         codes[values == edges[0 if closed_right else -1]] = end
         names[end] = f"[{names[end][1:-1]}]"
+    if labels is False:
+        return np.where(codes < 0, np.nan, codes + 1.0)
     if labels is not None:
         if not isinstance(labels, list) or not len(set(labels)) == len(labels) == len(names):
             raise MisuseError(f"labels must list {len(names)} different names, one for each interval.")
@@ -221,8 +223,18 @@ def _cut(
     return Factor(codes, tuple(names))
 
 
+def _factor(memory: Memory, x: Value, levels: Value = None, labels: Value = None, ordered: Value = None) -> Factor:
+    factor = factor_with(x, levels)
+    if labels is None:
+        return factor
+    known = factor.levels if levels else memory.about_levels(factor, lambda whole: list(whole.used_levels()))
+    if len(names := level_names(labels, "labels")) != len(known):
+        raise MisuseError(f"labels must have one name for each of the levels, {listed(known)}.")
+    return Factor(factor_with(factor, list(known)).codes, tuple(names))
+
+
 def _relevel(memory: Memory, x: Value, ref: Value) -> Factor:
-    factor: Factor = ROWWISE["factor"](x)
+    factor: Factor = factor_with(x)
 
     def learn(factor: Factor) -> str:
         if not isinstance(ref, str | int | float):
@@ -242,7 +254,7 @@ def _relevel(memory: Memory, x: Value, ref: Value) -> Factor:
 
 def _categorical(memory: Memory, x: Value, contrast: Value = None, levels: Value = None) -> Factor:
     """statsmodels' C(x) and C(x, Treatment("a"))."""
-    factor: Factor = ROWWISE["factor"](x, levels)
+    factor: Factor = factor_with(x, levels)
     return factor if contrast is None else _relevel(memory, factor, label(contrast))
 
 
@@ -277,6 +289,8 @@ LEARNING: dict[str, Callable[..., Value]] = {
     "bs": _bs,
     "center": lambda memory, x: _scale(memory, x, scale=False),
     "cut": _cut,
+    "factor": _factor,
+    "ordered": _factor,
     "max": _summary(lambda sample: sample.range()[1]),
     "mean": _summary(Sample.mean),
     "median": _summary(lambda sample: sample.quantiles([0.5])[0]),
@@ -287,4 +301,6 @@ LEARNING: dict[str, Callable[..., Value]] = {
     "relevel": _relevel,
     "scale": _scale,
     "sd": _summary(Sample.sd),
+    "sum": _summary(lambda sample: sample.mean() * sample.size),
+    "var": _summary(lambda sample: sample.sd() ** 2),
 }

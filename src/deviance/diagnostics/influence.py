@@ -67,8 +67,8 @@ def _largest(values: Array, count: int) -> Integers:
     return np.argpartition(-values, min(count, len(values) - 1))[:count]
 
 
-def _screened(fitted: Fitted, block: Block, deviances: Array) -> tuple[Integers, Block]:
-    if not is_screened(fitted):
+def _screened(block: Block, deviances: Array, screens: bool) -> tuple[Integers, Block]:
+    if not screens:
         return np.arange(block.n), block
     rows = np.sort(_largest(deviances, max(block.n // 20, SUSPECTS)))
     return rows, block.rows(rows)
@@ -76,10 +76,10 @@ def _screened(fitted: Fitted, block: Block, deviances: Array) -> tuple[Integers,
 
 def screened_distances(fitted: Fitted) -> Array:
     """Cook's distance of each row, or zero where the row was passed over."""
-    solution, distance = fitted.solution, cook(fitted)
+    solution, distance, screens = fitted.solution, cook(fitted), is_screened(fitted)
 
     def distances(block: Block, eta: Eta) -> Array:
-        rows, some = _screened(fitted, block, fitted.family.deviance(block.response, eta))
+        rows, some = _screened(block, solution.family.deviance(block.response, eta), screens)
         found = np.zeros(block.n)
         found[rows] = np.nan_to_num(distance(some, solution.eta(some)))
         return found
@@ -90,11 +90,11 @@ def screened_distances(fitted: Fitted) -> Array:
 def _suspects(evidence: Evidence) -> Array:
     """For the rows that fit worst: the position, a normal score, the share of the deviance, and Cook's distance."""
     fitted, family = evidence.fitted, evidence.family
-    solution, leverages = fitted.solution, hat(fitted)
+    solution, leverages, screens = fitted.solution, hat(fitted), is_screened(fitted)
 
     def worst(block: Block) -> tuple[int, Any, Array, Array, Block, float]:
         deviances = family.deviance(block.response, solution.eta(block)) / family.repeats(block.response)
-        rows, some = _screened(fitted, block, deviances)
+        rows, some = _screened(block, deviances, screens)
         kept = unexplained(fitted, per_row(leverages(some, solution.eta(some)), some.n))
         misfits = np.nan_to_num(deviances[rows] / kept)
         top = _largest(misfits, SUSPECTS)

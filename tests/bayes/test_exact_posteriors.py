@@ -33,7 +33,7 @@ def assert_matches_grid(post, log_density, **axes):
 
 @pytest.fixture
 def only_nuts(monkeypatch):
-    monkeypatch.setattr(metropolis, "_LEAST_EFFICIENCY", 2.0)
+    monkeypatch.setattr(metropolis, "_LEAST_EFFICIENCY", {True: 2.0})
 
 
 def test_a_poisson_mean_is_gamma():
@@ -140,6 +140,20 @@ def test_a_far_plateau_of_theta_gets_its_mass():
     a, t = np.linspace(0.6, 1.6, 100), np.linspace(-1, 45, 900)
     assert_matches_grid(post, log_density, a=("Intercept", a, np.asarray), t=("theta", t, np.log))
     assert post.probability("theta > 1000") == pytest.approx(0.0125, abs=0.003)
+
+
+def test_a_plateau_goes_on_past_the_largest_number():
+    """These counts are less spread than a Poisson's, so log(theta) keeps the upper half of its prior."""
+    priors = {"*": dv.Normal(0, 1000)}
+    post = dv.bayes("y ~ 1", {"y": [2, 3, 4] * 10}, "negative_binomial", priors=priors, draws=10_000, seed=1)
+    assert post.probability("log(theta) > 600") == pytest.approx(2 * stats.norm.sf(0.6), abs=0.03)
+    assert post.table().loc["theta", "upper"] == post.confint(method="hdi").loc["theta", "upper"] == np.inf
+    assert "far draws decide the mean and sd of theta" in " ".join(post.summary().notes)
+
+
+def test_a_fit_without_any_error_is_refused():
+    with pytest.raises(dv.ConvergenceError, match="without any error"):
+        dv.bayes("y ~ x", {"x": np.arange(30), "y": 2 * np.arange(30)})
 
 
 def test_an_aliased_column_is_split_by_the_priors():

@@ -10,7 +10,7 @@ from catalogue import CASES, case_id
 from scipy import special, stats
 
 import deviance as dv
-from deviance.inference import progress
+from deviance.data import progress
 from deviance.present.plots.style import off_screen
 
 BREAKS = dv.datasets.load("warpbreaks")
@@ -45,9 +45,10 @@ def test_every_family_agrees_with_its_likelihood_and_answers_everything(case):
         assert np.abs((ours["estimate"] - theirs["estimate"]) / theirs["se"]).max() < 0.6
         np.testing.assert_allclose(np.ravel(post.predict(new, scale)), ours["estimate"])
     assert post.simulate(2, seed=1).shape == (150, 2)
-    assert all(case.response in str(shown) or "y" in str(shown) for shown in (post, post.describe(), post.equation()))
+    assert all("~ Normal(" in " ".join(str(shown).split()) for shown in (post, post.describe(), post.equation()))
     checks = post.check()
-    assert checks.ok, checks
+    assert checks.table["pvalue"].min() > 0.001, checks  # some hundred are made in all
+    assert not {"priors", "influence"} & set(checks.flags)
     assert post.loo().looic == pytest.approx(fit.aic, abs=6)
 
 

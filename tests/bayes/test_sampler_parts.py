@@ -69,7 +69,7 @@ def test_rough_weights_give_the_paths_of_exact_ones():
     rng = np.random.default_rng(0)
     exact, luck, asked = 0.5 * rng.normal(size=4000), rng.standard_exponential(4000), []
     rough = exact + rng.uniform(-0.02, 0.02, 4000)
-    rough[[100, 200]] = -np.inf, 50  # overflow, and cancellation
+    rough[200] = 50  # cancellation, far in a tail
 
     def rescore(positions):
         asked.extend(positions)

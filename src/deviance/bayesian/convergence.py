@@ -36,7 +36,8 @@ class Convergence:
             (ordered[:, np.floor(places).astype(int)] + ordered[:, np.ceil(places).astype(int)]).T / 2
         ).reshape(3, size, 1, 1)
         rhat = np.maximum(_rhat(scores), _rhat(_normal_scores(np.abs(halves - median))[0]))
-        return Convergence(rhat, _ess(scores), np.minimum(_ess(1.0 * (halves <= low)), _ess(1.0 * (halves <= high))))
+        tails = (_ess((halves <= limit).astype(float)) for limit in (low, high))
+        return Convergence(rhat, _ess(scores), np.minimum(*tails))
 
     @property
     def is_good(self) -> Mask:

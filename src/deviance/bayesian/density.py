@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import isfinite
 
 import numpy as np
 
-from deviance.arrays import Array
+from deviance.arrays import Array, PerRow
 from deviance.bayesian.coordinates import Coordinates
 from deviance.bayesian.priors import JointPrior
 from deviance.engine.objective import Need, Objective, Point
+from deviance.engine.rows import Block
 from deviance.engine.solver import Ascent, Outcome, Stopping, maximize
 from deviance.errors import ConvergenceError
+from deviance.families.base import Predictor
+from deviance.families.stages import Eta, Stages
 
 # A peak or a plateau with less than this share of the main peak's mass is left to the proposals' tails.
 NEGLIGIBLE = 1e-6
+
+
+def short_of_overflow(predictors: Sequence[Predictor], eta: Eta) -> list[PerRow]:
+    """A vague prior lets theta and its like run past the largest number, long after the likelihood is at its limit."""
+    return [e.clip(*p.link.far) if any(p.boundaries) else e for p, e in zip(predictors, eta, strict=True)]
 
 
 class LogPosterior(Objective):
@@ -26,6 +35,9 @@ class LogPosterior(Objective):
         self.coordinates, self.prior = coordinates, prior
         self.is_quadratic, self.final_need = False, Need.OBSERVED
         self.dispersion = self.family.dispersion or 1.0
+
+    def stages(self, block: Block, eta: list[PerRow]) -> Stages:
+        return super().stages(block, short_of_overflow(self.coordinates.model.predictors, eta))
 
     def at(self, beta: Array, need: Need) -> Point:
         point = super().at(beta, need)

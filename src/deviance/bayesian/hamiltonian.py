@@ -12,10 +12,10 @@ import numpy as np
 from deviance.arrays import Array
 from deviance.bayesian.convergence import LEAST_ESS, Convergence
 from deviance.bayesian.density import LogPosterior
+from deviance.data.progress import Progress
 from deviance.engine.objective import Need
 from deviance.engine.solver import Ascent
 from deviance.errors import ConvergenceError
-from deviance.inference.progress import Progress
 
 # Transitions of each chain in each stage of the warm-up, and whether the stage learns the parameters' scales.
 _WARM_UP = ((30, False), (50, True), (100, True), (60, False))
@@ -41,6 +41,8 @@ class NoUTurn:
         positions = np.linalg.solve(self._root, (starts - self._centre).T).T
         self._states = [mici.states.ChainState(pos=z, mom=rng.standard_normal(len(z)), dir=1) for z in positions]
         self._is_outside, self._steps_left = False, _FIRST_STEPS
+        # Means must stay in their range, and the thresholds that stand in for an intercept in their order.
+        self._has_edges = density.is_bounded or any(p.constant_in for p in density.family.predictors)
         self._accepted: list[float] = []
 
     @property
@@ -50,7 +52,7 @@ class NoUTurn:
     def _slope(self, z: Array) -> tuple[Array, float]:
         """The gradient and the value of minus the log density."""
         point = self._density.at(self._centre + self._root @ z, Need.SCORE)
-        self._is_outside |= point.is_outside
+        self._is_outside |= self._has_edges and not isfinite(point.value)
         return (-point.score @ self._root, -point.value) if isfinite(point.value) else (np.zeros(len(z)), np.inf)
 
     def _step(self, chain: int) -> dict[str, Any]:

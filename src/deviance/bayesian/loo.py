@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -45,18 +47,21 @@ class CrossValidation:
 
 def log_likelihoods(sampled: Sampled) -> Iterator[Array]:
     """(draws, rows), a few rows at a time."""
-    for block, eta in in_pieces(sampled.rows, sampled.points):
+    for block, eta in in_pieces(sampled, sampled.rows, sampled.points):
         with np.errstate(all="ignore"):
             values = sampled.family.loglik(block.response, eta, sampled.phi)
         yield values
 
 
-def _left_out(log_likelihood: Array, efficiency: float) -> tuple[float, float, float]:
-    from arviz_stats.base import array_stats
+def arviz() -> Any:
+    """ArviZ's statistics on arrays, which take too long to import for every fit to wait for them."""
+    return import_module("arviz_stats.base").array_stats
 
+
+def _left_out(log_likelihood: Array, efficiency: float) -> tuple[float, float, float]:
     try:
         with np.errstate(all="ignore"):
-            elpd, k, complexity = array_stats.loo(log_likelihood[None], r_eff=efficiency)
+            elpd, k, complexity = arviz().loo(log_likelihood[None], r_eff=efficiency)
     except ValueError:  # the largest weights are all equal, so there is no tail to smooth
         return float(np.log(len(log_likelihood)) - special.logsumexp(-log_likelihood)), 0.0, 0.0
     return float(elpd), float(k), float(complexity)

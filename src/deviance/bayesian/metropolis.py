@@ -13,15 +13,17 @@ from deviance.bayesian.convergence import CHAINS
 from deviance.bayesian.density import NEGLIGIBLE, LogPosterior, log_mass
 from deviance.bayesian.proposals import Component, Mixture
 from deviance.bayesian.scoring import log_densities
+from deviance.data.progress import Progress
 from deviance.engine.solver import Ascent
-from deviance.inference.progress import Progress
 
 # Efficiency is the effective size of an importance sample over its actual size.
-_GOOD_EFFICIENCY, _LEAST_EFFICIENCY = 0.7, 0.02
+_GOOD_EFFICIENCY = 0.7
+# Below this, or after so many runs, gradients pay; by whether the proposal can have several components.
+_LEAST_EFFICIENCY, _MOST_RUNS = {True: 0.02, False: 0.2}, {True: 5, False: 2}
 _PILOTS = (500, 1000, 2000, 4000, 4000, 8000, 8000, 8000)
 _MOST_MIXED_DIMENSIONS = 40  # beyond this, a pilot is too small to fit several components
-_PROBES = np.array([-96.0, -40, -16, -7, 7, 16, 40, 96])  # in standard deviations
-_MOST_ANCHORS = 8
+_PROBES = 7 * 2.4 ** np.arange(12)  # in standard deviations
+_MOST_ANCHORS = 12
 _BURN_IN = 10  # kept draws' worth; a chain starts from an importance resample, so it is all but there
 # From this many rows, proposals are scored in single precision, if its error in the log density is at most this.
 _ROUGH_FROM_ROWS, _MOST_ERROR = 1000, 0.05
@@ -39,7 +41,7 @@ class _Weighted:
     def weights(self) -> Array:
         """They add up to 1, unless no point is valid."""
         weights = np.exp(self.log_weights - self.log_weights.max())
-        return np.nan_to_num(weights / weights.sum())
+        return np.asarray(np.nan_to_num(weights / weights.sum()))
 
     @property
     def efficiency(self) -> float:
@@ -83,7 +85,10 @@ class Metropolis:
         return error if error <= _MOST_ERROR else 0.0
 
     def _rough(self, points: Array) -> Array:
-        return log_densities(self._density, points, np.float32 if self._error else np.float64)
+        values = log_densities(self._density, points, np.float32 if self._error else np.float64)
+        if self._error and (overflowed := np.isinf(values)).any():
+            values[overflowed] = log_densities(self._density, points[overflowed])
+        return values
 
     def _exact_log_weights(self, points: Array) -> Array:
         return log_densities(self._density, points) - self._proposal.log_density(points)
@@ -97,14 +102,18 @@ class Metropolis:
         main = self._proposal.components[0]
         covariance = main.root @ main.root.T
         sds = np.sqrt(covariance.diagonal())
-        moves = _PROBES[:, None, None] * np.vstack([np.diag(sds)[along], (covariance / sds[:, None])[along]])
-        probes = main.centre + moves.reshape(-1, len(sds))
-        heights = self._rough(probes) - top
-        masses = np.exp(heights) * np.abs(_PROBES).repeat(moves.shape[1])
-        for at in np.argsort(-masses)[: np.count_nonzero(masses > NEGLIGIBLE)]:
-            there, here = self._proposal.log_density(np.array([probes[at], main.centre]))
-            if heights[at] > there - here + 1 and len(self._proposal.components) <= _MOST_ANCHORS:
-                self._proposal = self._proposal.reaching(probes[at], 0.03, is_anchored=True)
+        lines = np.vstack([np.diag(sds)[along], (covariance / sds[:, None])[along]])
+        lines = np.vstack([lines, -lines])
+        found: list[tuple[float, float, Array]] = []
+        for distance in _PROBES:
+            heights = self._rough(probes := main.centre + distance * lines) - top
+            found += zip(np.exp(heights) * distance, heights, probes, strict=True)
+            if not len(lines := lines[np.exp(heights) * distance > NEGLIGIBLE / 100]):
+                break
+        for _, height, probe in sorted((one for one in found if one[0] > NEGLIGIBLE), key=lambda one: -one[0]):
+            there, here = self._proposal.log_density(np.array([probe, main.centre]))
+            if height > there - here + 1 and len(self._proposal.components) <= _MOST_ANCHORS:
+                self._proposal = self._proposal.reaching(probe, 0.03, is_anchored=True)
 
     def _propose(self, count: int) -> _Weighted:
         points = self._proposal.draw(count, self._rng)
@@ -119,7 +128,7 @@ class Metropolis:
             self._progress.begin("Fitting the proposals", size)
             pilot = self._propose(size)
             measured.append(efficiency := pilot.efficiency)
-            if not efficiency or (done > 2 and not self._can_mix and efficiency < _LEAST_EFFICIENCY / 2):
+            if not efficiency or (done > 2 and not self._can_mix and efficiency < _LEAST_EFFICIENCY[False] / 2):
                 return 0.0
             self._pilot, self._proposal = pilot, self._proposal.refitted(pilot.points, pilot.weights)
             if efficiency > enough and (len(self._proposal.components) == 1 or done > 1):
@@ -134,13 +143,14 @@ class Metropolis:
 
     def runs(self, length: int) -> Iterator[Array]:
         """Each is (chains, length, parameters). The next has better proposals, and more of them for each kept draw."""
-        efficiency, effort = self._adapt(_PILOTS, _GOOD_EFFICIENCY), 1
-        while efficiency >= _LEAST_EFFICIENCY and effort <= 16:
+        for attempt in range(_MOST_RUNS[self._can_mix]):
+            efficiency = self._adapt(_PILOTS[-2:], 1.0) if attempt else self._adapt(_PILOTS, _GOOD_EFFICIENCY)
+            if efficiency < _LEAST_EFFICIENCY[self._can_mix]:
+                return
             # A chain's autocorrelation time is about (2 - efficiency) / efficiency.
-            chains, worst = self._run(length, effort * ceil(0.55 * (2 - efficiency) / efficiency))
+            chains, worst = self._run(length, 2**attempt * ceil(0.55 * (2 - efficiency) / efficiency))
             yield chains
             self._proposal = self._proposal.reaching(worst, 0.1)
-            efficiency, effort = self._adapt(_PILOTS[-2:], 1.0), effort * 2
 
     def _run(self, length: int, thin: int) -> tuple[Array, Array]:
         """The chains, and the point at which they stuck the longest. The proposal stays fixed, so they are exact."""
@@ -157,7 +167,7 @@ class Metropolis:
             kept.append(points[paths[:, thin::thin]])
             states = _Weighted(points[paths[:, -1]], log_weights[paths[:, -1]])
             worst = max(worst, (new.log_weights.max(), new.worst), key=lambda pair: pair[0])
-            moves, left = moves + np.count_nonzero(np.diff(paths)), left - count
+            moves, left = moves + int(np.count_nonzero(np.diff(paths))), left - count
         self.acceptance = moves / (CHAINS * (_BURN_IN + length) * thin)
         return np.concatenate(kept, axis=1)[:, _BURN_IN:], worst[1]
 
@@ -168,11 +178,11 @@ def exact_paths(
     """The paths that exact weights would give, from log weights that may be off by `error`, and are corrected in place.
 
     Only close decisions can differ, so only their points are scored again. So are the points with the highest
-    weights and with none, where rounding may have done anything.
+    weights, where rounding may have done anything.
     """
     if not error:
         return _paths(log_weights, luck)
-    is_doubtful = np.isinf(log_weights) | (log_weights > np.median(log_weights) + 2)
+    is_doubtful = log_weights > np.median(log_weights) + 2
     is_exact, offers = np.zeros_like(is_doubtful), np.arange(CHAINS, len(points)).reshape(-1, CHAINS).T
     while True:
         if is_doubtful.any():

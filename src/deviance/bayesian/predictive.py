@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from deviance.arrays import Array
+from deviance.arrays import Array, Mask
 from deviance.bayesian.sampling import Sampled
-from deviance.bayesian.scoring import predictors_at, row_pieces
+from deviance.bayesian.scoring import row_pieces
 from deviance.bayesian.summaries import tails
 from deviance.engine.rows import Block, Rows
-from deviance.errors import counted, warn
+from deviance.errors import NotDefinedError, counted, warn
 from deviance.families.links import IDENTITY, from_reals
 from deviance.inference.prediction import part_index
 
@@ -24,11 +24,11 @@ _PIECE_CELLS = 2**20
 _MOST_INVALID = 0.01
 
 
-def in_pieces(rows: Rows, points: Array) -> Iterator[tuple[Block, list[Array]]]:
+def in_pieces(sampled: Sampled, rows: Rows, points: Array) -> Iterator[tuple[Block, list[Array]]]:
     """A few rows at a time, with their predictors under all points. In order, so that a seed decides what is drawn."""
     for block in rows.each(lambda block: block):
         for piece in row_pieces(block, max(_PIECE_CELLS // len(points), 1)):
-            yield piece, predictors_at(piece, points)
+            yield piece, sampled.eta(piece, points)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,13 @@ class Predictive:
 
         def draw(block: Block, eta: list[Array]) -> Array:
             distribution = self.sampled.family.distribution(eta, block.response, self.sampled.phi)
-            return np.asarray(distribution.rvs(size=eta[0].shape, random_state=rng) / block.response.trials)
+            try:
+                return np.asarray(distribution.rvs(size=eta[0].shape, random_state=rng) / block.response.trials)
+            except ValueError:
+                raise NotDefinedError(
+                    "Some draws give responses too large to simulate. The priors are far too wide for so few data, "
+                    "or the rows lie far outside the fitted ones."
+                ) from None
 
         return draw
 
@@ -60,7 +66,7 @@ class Predictive:
         family, found, blanks = self.sampled.family, [], 0
         low, high = family.bounds
         with np.errstate(all="ignore"):
-            for block, eta in in_pieces(rows, self.sampled.points):
+            for block, eta in in_pieces(self.sampled, rows, self.sampled.points):
                 is_blank = np.zeros(block.n, dtype=bool)
                 if checked and (is_invalid := (eta[0] < low) | (eta[0] > high)).any():
                     is_blank = is_invalid.mean(axis=0) > _MOST_INVALID
@@ -77,7 +83,7 @@ class Predictive:
         return np.concatenate(found)
 
 
-def _with_valid_draws(eta: list[Array], is_invalid: Array) -> list[Array]:
+def _with_valid_draws(eta: list[Array], is_invalid: Mask) -> list[Array]:
     """In each row, an invalid draw gives way to the last valid one before it."""
     own = np.arange(len(is_invalid))[:, None]
     at = np.maximum.accumulate(np.where(is_invalid, is_invalid.argmin(axis=0), own))

@@ -95,7 +95,7 @@ def as_prior(prior: object) -> Prior:
         return prior
     try:
         kind, numbers = re.findall(r"^\s*(?:dv\.)?(\w+)\((.*)\)\s*$", prior)[0]  # type: ignore[call-overload]
-        return _KINDS[kind](*map(float, numbers.split(",") if numbers.strip() else ()))  # type: ignore[no-any-return]
+        return _KINDS[kind](*map(float, numbers.split(",") if numbers.strip() else ()))
     except FormulaError:
         raise
     except (LookupError, TypeError, ValueError):

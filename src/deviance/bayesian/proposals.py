@@ -30,7 +30,7 @@ class Component:
 
     @cached_property
     def _inverse(self) -> Array:
-        return np.linalg.inv(self.root)
+        return np.asarray(np.linalg.inv(self.root), dtype=float)
 
     @property
     def _df(self) -> float:

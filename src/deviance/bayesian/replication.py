@@ -14,7 +14,6 @@ import numpy as np
 from deviance.arrays import Array
 from deviance.bayesian.predictive import Predictive
 from deviance.bayesian.sampling import Sampled
-from deviance.bayesian.scoring import predictors_at
 from deviance.diagnostics.verdicts import ALPHA, Check
 from deviance.engine.rows import Block
 
@@ -53,12 +52,14 @@ class Replication:
         points = sampled.points[:: max(len(sampled.points) // _REPLICATES, 1)][:_REPLICATES]
         self._response, self.n = block.response, block.n
         with np.errstate(all="ignore"):
-            self._eta = predictors_at(block, points)
+            self._eta = sampled.eta(block, points)
             self.replicated = Predictive(sampled).response(rng)(block, self._eta).astype(block.response.y.dtype)
             self.observed = np.broadcast_to(block.response.y, self.replicated.shape)
             if block.response.event is not None:  # a censored time is replaced by one that it might have been
                 chances = rng.uniform(*self.family.cdf_range(block.response, self._eta, sampled.phi))
-                later = self.family.distribution(self._eta, block.response, sampled.phi).ppf(chances.clip(0, 1 - 1e-16))
+                later = self.family.distribution(self._eta, block.response, sampled.phi).ppf(
+                    np.minimum(chances, 1 - 1e-16)
+                )
                 self.observed = np.where(block.response.event, self.observed, np.maximum(later, self.observed))
             self.discrepancies = dict(self._discrepancies())
 
@@ -68,7 +69,7 @@ class Replication:
             self.family.pearson_residuals(self._response.with_y(y), [e[i] for e in self._eta])
             for i, y in enumerate(responses)
         ]
-        return np.nan_to_num(np.reshape(found, (*responses.shape, -1)) / np.sqrt(self.family.dispersion or 1.0))
+        return np.asarray(np.nan_to_num(found)).reshape(*responses.shape, -1) / (self.family.dispersion or 1.0) ** 0.5
 
     def _discrepancies(self) -> Iterator[tuple[str, Discrepancy]]:
         family, responses = self.family, (self.observed, self.replicated)
@@ -91,6 +92,9 @@ class Replication:
         scaled = [r[..., 0] for r in residuals]
         yield "distribution", Discrepancy("Skewness of the residuals", *((z * z * z).mean(axis=1) for z in scaled))
         yield "outliers", Discrepancy("Largest residual", *(np.abs(z).max(axis=1) for z in scaled))
+
+    def notes(self, nobs: int) -> list[str]:
+        return [f"The replicates are of {self.n:,} observations from all over the table."] * (self.n < nobs)
 
     def checks(self) -> list[Check]:
         return [_JUDGES[name](found) for name, found in self.discrepancies.items()]

@@ -13,15 +13,16 @@ from deviance.arrays import Array, Mask
 from deviance.bayesian.assignment import Parameter, assign
 from deviance.bayesian.convergence import CHAINS, LEAST_ESS, MOST_RHAT, Convergence
 from deviance.bayesian.coordinates import Coordinates
-from deviance.bayesian.density import LogPosterior
+from deviance.bayesian.density import LogPosterior, short_of_overflow
 from deviance.bayesian.metropolis import Metropolis
+from deviance.bayesian.scoring import predictors_at
 from deviance.data.parallel import single_threaded_blas
+from deviance.data.progress import Progress
 from deviance.data.table import Table
-from deviance.engine.rows import Rows
+from deviance.engine.rows import Block, Rows
 from deviance.errors import ConvergenceError, DataError, FormulaError, NotDefinedError, listed
 from deviance.families.base import Family
 from deviance.inference.fitted import with_constants
-from deviance.inference.progress import Progress
 from deviance.inference.simulation import require_count
 from deviance.model.model import Model
 from deviance.model.preparation import Cases, prepare
@@ -72,6 +73,9 @@ class Sampled:
     def points(self) -> Array:
         """One chain after another."""
         return self.chains.reshape(-1, self.chains.shape[2])
+
+    def eta(self, block: Block, points: Array) -> list[Array]:
+        return short_of_overflow(self.model.predictors, predictors_at(block, points))
 
     @cached_property
     def values(self) -> Array:

@@ -22,9 +22,11 @@ def credible_limits(values: Array, level: float, method: str = "equal-tailed") -
     require_choice("method", method, ("equal-tailed", "hdi"))
     chances = tails(level)
     if method == "equal-tailed":
-        return np.quantile(values, chances, axis=0)
+        with np.errstate(invalid="ignore"):  # between two draws that overflow
+            limits = np.quantile(values, chances, axis=0)
+        return np.where(np.isnan(limits), np.inf, limits)
     ordered, span = np.sort(values, axis=0), int(level * len(values))
-    first = (ordered[span:] - ordered[: len(values) - span]).argmin(axis=0)
+    first = (ordered[span:] - np.nan_to_num(ordered[: len(values) - span])).argmin(axis=0)
     return np.take_along_axis(ordered, np.array([first, first + span]), axis=0)
 
 

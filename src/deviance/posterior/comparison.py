@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +18,8 @@ from deviance.present.text import wrapped
 
 if TYPE_CHECKING:
     from deviance.posterior.front import Posterior
+
+_LARGE_GAIN = 1.0  # in a row's log predictive density
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,22 +53,28 @@ class Loo:
             f"that the estimate for leaving one out is unreliable, and probably too favourable ({largest})."
         )
 
-    def as_check(self) -> Check:
-        return Check(
-            "influence",
-            "flag" if self.unreliable else "pass",
-            self.reliability,
-            *("Conclusions may rest on single rows.", "Look at them, and fit again without them.")
-            * bool(self.unreliable),
-            size=self.pointwise["pareto_k"].max(),
-            test="Pareto k",
-        )
-
     def __repr__(self) -> str:
         return wrapped(
             f"Leave-one-out cross-validation: elpd {self.elpd:.1f} (std. error {self.se:.1f}), LOOIC {self.looic:.1f}, "
             f"with {self.p_loo:.1f} effective parameters. {self.reliability}"
         )
+
+
+def influence_check(found: CrossValidation, index: pd.Index) -> Check:
+    """Pareto's k is noisy, so a row must also be predicted far better by the posterior that has seen it."""
+    rows = index[found.is_unreliable & (found.complexity > _LARGE_GAIN)].tolist()
+    check = Check(
+        "influence", "pass", "No single row decides the posterior.", size=found.pareto_k.max(), test="Pareto k"
+    )
+    if not rows:
+        return check
+    return replace(
+        check,
+        verdict="flag",
+        finding=f"The posterior moves much when one of these rows is left out: {listed(rows)}.",
+        consequence="Conclusions may rest on single rows.",
+        advice="Look at them, and fit again without them.",
+    )
 
 
 def compare_posteriors(named: Mapping[str, Posterior]) -> pd.DataFrame:

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from deviance.bayesian import summaries
-from deviance.bayesian.predictive import Predictive, in_pieces, interval_summary
+from deviance.bayesian.predictive import Predictive, Quantity, in_pieces, interval_summary
 from deviance.bayesian.priors import Prior
 from deviance.bayesian.sampling import Sampled, generator
-from deviance.errors import FormulaError, require_choice, suggestion, warn
+from deviance.errors import FormulaError, NotDefinedError, require_choice, suggestion, warn
 from deviance.fit.base import Modelled
 from deviance.model.new_rows import Target, new_rows
 from deviance.present.noted import interval_table, response_table
@@ -134,7 +134,7 @@ class Posterior(Modelled):
             target = with_weights(self.family, self._sampled.specification, target, data, weights)
         elif weights is not None:
             raise FormulaError('weights= is for the new rows of kind="prediction".')
-        quantity = predictive.link if scale == "link" else predictive.mean
+        quantity: Quantity = predictive.link if scale == "link" else predictive.mean
         if is_new:
             quantity = predictive.response(np.random.default_rng(0))
         values = predictive.collect(target.rows, quantity, interval_summary(level, is_new), checked=scale != "link")
@@ -151,7 +151,9 @@ class Posterior(Modelled):
         chosen = points[rng.choice(len(points), n, replace=n > len(points))]
         draw = self._predictive.response(rng)
         with np.errstate(all="ignore"):
-            values = np.concatenate([draw(*piece).T for piece in in_pieces(self._sampled.rows, chosen)], dtype=float)
+            values = np.concatenate(
+                [draw(*piece).T for piece in in_pieces(self._sampled, self._sampled.rows, chosen)], dtype=float
+            )
         return response_table(self.family, values, self._sampled.cases.index)
 
     # How well it fits
@@ -181,13 +183,18 @@ class Posterior(Modelled):
 
     def check(self) -> Checks:
         """Compare the response with replicates from the posterior; check the priors and the influence of rows too."""
+        from deviance.diagnostics.verdicts import Check
         from deviance.posterior import wording
+        from deviance.posterior.comparison import influence_check
         from deviance.present.checks import Checks
 
-        sampled, replication = self._sampled, self._replication()
-        checks = [wording.convergence_check(sampled), wording.prior_check(sampled), *replication.checks()]
-        notes = [f"The replicates are of {replication.n:,} observations from all over the table."]
-        return Checks([*checks, self._loo.as_check()], notes * (replication.n < self.nobs))
+        try:
+            replication = self._replication()
+            replicated, notes = replication.checks(), replication.notes(self.nobs)
+        except NotDefinedError as reason:
+            replicated, notes = [Check("distribution", "not checked", str(reason))], []
+        first = [wording.convergence_check(self._sampled), wording.prior_check(self._sampled)]
+        return Checks([*first, *replicated, influence_check(self._cross_validation, self._sampled.cases.index)], notes)
 
     # Showing it
 

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from deviance.arrays import Array
+from deviance.bayesian.loo import arviz
 from deviance.bayesian.replication import Discrepancy, Replication
 from deviance.bayesian.sampling import Sampled
 from deviance.bayesian.summaries import credible_limits
@@ -23,7 +24,7 @@ _MOST_BARS, _MOST_CURVES = 30, 40
 def _shown(sampled: Sampled, j: int) -> tuple[str, Array]:
     """A parameter that ranges over orders of magnitude is shown on the scale of its prior."""
     parameter, values = sampled.parameters[j], sampled.values[:, j]
-    if parameter.subject != parameter.name and values.max() > 10 * np.median(values):
+    if parameter.subject != parameter.name and values.max() / 10 >= np.median(values):
         return parameter.subject, parameter.factor * sampled.points[:, j]
     return parameter.name, values
 
@@ -37,12 +38,10 @@ def _trace(ax: Any, sampled: Sampled, j: int) -> None:
 
 
 def _density(ax: Any, sampled: Sampled, j: int, level: float) -> None:
-    from arviz_stats.base import array_stats
-
     name, values = _shown(sampled, j)
     low, high = np.quantile(values, [0.0005, 0.9995])  # a few far draws would squeeze the rest
     spread = high - low
-    x, density, _ = array_stats.kde((values[(values >= low) & (values <= high)] - low) / spread, bw="silverman")
+    x, density, _ = arviz().kde((values[(values >= low) & (values <= high)] - low) / spread, bw="silverman")
     x, density = low + spread * x, density / spread
     lower, upper = credible_limits(values[:, None], level)[:, 0]
     inside = (x >= lower) & (x <= upper)

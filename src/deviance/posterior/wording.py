@@ -52,7 +52,7 @@ def _sampling(sampled: Sampled) -> str:
 
 def prior_texts(sampled: Sampled) -> dict[str, str]:
     """By what each is a distribution of. A long run of parameters with one prior is named by its ends."""
-    texts = {}
+    texts: dict[str, str] = {}
     for text, run in groupby(sampled.parameters, key=lambda parameter: parameter.prior_text):
         subjects = [parameter.subject for parameter in run]
         texts |= dict.fromkeys(subjects if len(subjects) < 6 else [f"each of {subjects[0]} to {subjects[-1]}"], text)
@@ -78,10 +78,9 @@ def _notes(sampled: Sampled) -> Iterator[str]:
         yield check.finding
     if aliased := [parameters[j].name for j in np.flatnonzero(sampled.aliased)]:
         yield f"Only the priors tell these apart from earlier columns (aliased): {listed(aliased)}."
-    spreads = sampled.moments[1] > 5 * np.ptp(credible_limits(sampled.values, 0.68), axis=0)
-    if spreads.any():
-        names = listed(parameters[j].name for j in np.flatnonzero(spreads))
-        yield f"A few far draws decide the mean and sd of {names}. Read the median and the interval."
+    lower, upper = credible_limits(sampled.values, 0.68).clip(max=1e300)
+    if wild := [parameters[j].name for j in np.flatnonzero(~(sampled.moments[1] < 5 * (upper - lower)))]:
+        yield f"A few far draws decide the mean and sd of {listed(wild)}. Read the median and the interval."
     yield from model_notes(sampled.model, sampled.cases)
 
 

@@ -11,6 +11,7 @@ import weakref
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,18 @@ from deviance.data.table import Table
 from deviance.errors import DataError
 
 
+def _gathered(tables: Iterable[Any]) -> Iterator[Any]:
+    """Join small tables, since each piece costs every pass a little."""
+    held: list[Any] = []
+    for table in filter(len, tables):
+        held.append(table)
+        if 2 * sum(map(len, held)) >= base.PIECE_ROWS:
+            yield pa.concat_tables(held, promote_options="permissive")
+            held = []
+    if held:
+        yield pa.concat_tables(held, promote_options="permissive")
+
+
 class _Spill:
     """Arrow tables, one after another."""
 
@@ -36,7 +49,7 @@ class _Spill:
         self.texts: list[str] = []
         with Progress() as progress, blaming("the temporary folder (set TMPDIR to choose another)"):
             progress.begin("Reading the rows", expected_rows)
-            for table in filter(len, tables):
+            for table in _gathered(tables):
                 self._append(table)
                 progress.advance(table.num_rows)
 
@@ -112,12 +125,10 @@ class SpilledTable(base.PartitionedTable):
 
 
 def from_text(source: files.Source) -> SpilledTable:
-    from deviance.data.files.cells import open_cells
-
-    with open_cells(source) as cells:
-        batches = cells.relation.to_arrow_reader(base.PIECE_ROWS)
-        spill = _Spill((files.with_levels(pa.table(batch.columns, cells.names), source) for batch in batches), None)
-    return SpilledTable(cells.names, sum(spill.sizes), None, spill, cells.doubts)
+    batches = files.read_batches(source, base.PIECE_ROWS)
+    first = next(batches)
+    spill = _Spill(chain([first], batches), None)
+    return SpilledTable(first.column_names, sum(spill.sizes), None, spill, files.doubts_of(first))
 
 
 def from_lazy_frame(frame: Any, least_cells: int) -> Any:

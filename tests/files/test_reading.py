@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import deviance as dv
-from deviance.data.files import text
+from deviance.data.files import text, typed
 
 CLEAN = "y,x,g\n1,0.5,F\n4,,T\n2,-1.25,Zürich\n"
 TABLE = {"y": [1, 4, 2], "x": [0.5, None, -1.25], "g": ["F", "T", "Zürich"]}
@@ -71,9 +71,10 @@ def test_files_as_people_save_them(kind, write):
     assert contents(dv.read(write(SAME[kind]))) == TABLE
 
 
-@pytest.mark.parametrize("kind", ["semicolons and decimal commas", "byte-order mark", "windows line ends", "title"])
-def test_large_files_are_read_in_place_alike(kind, write, monkeypatch):
-    monkeypatch.setattr(text, "IN_PLACE_FROM_BYTES", 0)
+@pytest.mark.parametrize("kind", SAME)
+def test_large_files_are_read_in_pieces_alike(kind, write, monkeypatch):
+    monkeypatch.setattr(typed, "HELD_BYTES", 0)
+    monkeypatch.setattr(text, "PIECE_BYTES", 32)
     assert contents(dv.read(write(gzip.compress(SAME[kind].encode()), "it's [a].csv.gz"))) == TABLE
 
 
@@ -81,6 +82,17 @@ def test_gzip_and_standard_input(write, monkeypatch):
     assert contents(dv.read(write(gzip.compress(CLEAN.encode()), "table.csv.gz"))) == TABLE
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
     assert contents(dv.read("-")) == TABLE
+
+
+def test_a_late_piece_decides_the_type_of_the_early_ones(write, monkeypatch):
+    monkeypatch.setattr(typed, "HELD_BYTES", 0)
+    monkeypatch.setattr(text, "PIECE_BYTES", 64)
+    with pytest.warns(dv.DevianceWarning, match="data row 51 of column 'x'"):
+        assert dv.read(write("y,x\n" + "1,2.50\n" * 50 + "2,n/a\n"))["x"][0] == "2.50"
+
+
+def test_lists_within_cells_do_not_pass_for_columns(write):
+    assert contents(dv.read(write("y,tags\n1,a;b;c\n2,d;e;f\n"))) == {"y": [1, 2], "tags": ["a;b;c", "d;e;f"]}
 
 
 def test_a_late_decimal_is_not_rounded(write):
@@ -95,6 +107,7 @@ def test_a_late_decimal_is_not_rounded(write):
         (["12345678901234567", "12345678901234568"], {}, ["12345678901234567", "12345678901234568"]),
         (["1", "2"], {"text": "v"}, ["1", "2"]),
         (["NA", "ZA"], {"missing": []}, ["NA", "ZA"]),
+        (["two\nlines", "b"], {}, ["two\nlines", "b"]),
         (["none", "some"], {}, ["none", "some"]),
         (["1", "2", "control"], {}, ["1", "2", "control"]),
         (["1_000", "2_000"], {}, ["1_000", "2_000"]),
@@ -103,6 +116,7 @@ def test_a_late_decimal_is_not_rounded(write):
         (["1,234", "1,234,567"], {}, [1234, 1234567]),
         (["1.234", "2 345,5"], {}, [1234, 2345.5]),
         (["1,5", "-9,0", "2"], {"decimal": ",", "missing": -9}, [1.5, None, 2]),
+        (["1,5", "3e-07"], {"decimal": ","}, [1.5, 3e-7]),
         (["-999.0", "5"], {"missing": -999}, [None, 5]),
         (["1,234", "5"], {"decimal": "."}, [1234, 5]),
         (["1,234", "5"], {"decimal": ","}, [1.234, 5]),
@@ -163,7 +177,10 @@ def test_an_unclear_cell_stops_only_a_model_that_uses_it(separator, cell, remedy
         ("1,2\n3,4\n", "only numbers in row 1"),
         ("y,x\n1,2\n3,4\n5,6,7\n", "Line 4 of .* more cells"),
         ("y,x\n1,2\n3\n5,6\n", "Line 3 of .* fewer cells"),
-        ('y,x\n1,"a\n2,b\n', "Line 2 of .* quotation mark"),
+        ('y,x\n1,"a\n2,b\n', "data row 1 .* quotation mark"),
+        ('y,x,z\n1,"a,2\n2,b,3\n3,"c,4\n5,d,6\n', "data row 1 .* quotation mark"),
+        (b"y,x\n" + b"1,a\n" * 5000 + b"2,\xfc\n", "not UTF-8 text in line 5,002"),
+        ("Title\n\ny,x\n1,2\n\n3,4\n5\n", "Line 7 of"),
         ("y x\n1 2\n", 'separator=" "'),
         ("Title\ny;x\n" + "1,5;2,5\n" * 3, 'separator=";"'),
         ("y,x,x\n1,2,3\n", "2 columns named 'x'"),
@@ -262,7 +279,7 @@ def test_new_rows_may_spell_their_columns_otherwise(write):
 
 @settings(max_examples=25)
 @given(
-    st.lists(st.tuples(st.floats(allow_nan=False), st.text("ab'\",;\n{}%\\é", max_size=6)), min_size=2, max_size=6),
+    st.lists(st.tuples(st.floats(allow_nan=False), st.text("ab'\",;{}%\\é", max_size=6)), min_size=2, max_size=6),
     st.sampled_from([(",", "."), (";", ","), ("\t", ".")]),
 )
 def test_what_pandas_writes_comes_back(tmp_path_factory, rows, dialect):

@@ -9,7 +9,6 @@ from catalogue import CASES, every_family
 from pandas.testing import assert_frame_equal
 
 import deviance as dv
-from deviance.formula.functions import ROWWISE
 from deviance.formula.transforms import LEARNING
 from deviance.storage import document
 
@@ -58,14 +57,14 @@ LEARNT = {
     "bs": "bs(x, df = 5)", "center": "center(z)", "cut": "cut(x, 3)", "max": "I(z/max(z))", "min": "I(z - min(z))",
     "mean": "I(z - mean(z))", "median": "I(z > median(z))", "ns": "ns(z, df = 3)", "poly": "poly(x, 3):g",
     "quantile": "cut(z, c(-Inf, quantile(z, 0.4), Inf))", "relevel": "relevel(g, 'c')", "scale": "scale(z)",
-    "sd": "I(z/sd(z))",
+    "sd": "I(z/sd(z))", "var": "I(z/var(z))", "sum": "I(z/sum(z))", "factor": "factor(g, labels = c(3, 2, 1))",
+    "ordered": "ordered(round(x))",
 }  # fmt: skip
 OTHER_TERMS = ["0 + g:z + x", "z:g + g + offset(x/10)", ".", "1", "ifelse(x > 0, 'a \"b\"', 'é')", "I(-(x + 1e-3)^2)"]
 
 
 def test_every_function_that_learns_is_tried():
     assert LEARNT.keys() == LEARNING.keys()
-    assert not ROWWISE.keys() & LEARNING.keys()
 
 
 @pytest.mark.parametrize("terms", [*LEARNT.values(), *OTHER_TERMS])

@@ -29,9 +29,9 @@ def read_batches(source: Source, rows: int) -> Generator[Any, None, None]:
 
         batches = parquet_batches(paths, rows)
     else:
-        from deviance.data.files.cells import cell_batches
+        from deviance.data.files.typed import typed_batches
 
-        batches = cell_batches(source, min(rows, 1_000_000))
+        batches = typed_batches(paths, source, rows)
     with closing(batches):
         for batch in batches:
             yield with_levels(batch, source)

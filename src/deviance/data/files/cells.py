@@ -1,147 +1,140 @@
-"""Text files and sheets as one typed DuckDB relation."""
+"""The cells of one column in one piece of a file: how they are spelt, and their values."""
 
 from __future__ import annotations
 
-import csv
-import tempfile
-from collections import defaultdict
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import Any
 
-import duckdb
+import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from deviance.data.files import spelling
-from deviance.data.files.grid import Grid, literal
-from deviance.data.files.source import DOUBT, Source, blaming, expand, format_of, require_same_columns, shown
-from deviance.data.files.spelling import Census, Doubt, Seen
-from deviance.data.files.text import require_whole_rows, text_grid
-from deviance.errors import warn
+from deviance.arrays import Mask
+from deviance.data.files.grid import tidy
+from deviance.data.files.source import Source
+from deviance.data.files.spelling import SPELLINGS, Census, Reading, Seen
+from deviance.errors import FormulaError
 
-_OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_ANY_SPELLING = "|".join(SPELLINGS.values())
+_DECIMAL = re.compile(rf"(?!({SPELLINGS['either .']})$)-?\d+\.\d+")
 
 
-@dataclass(frozen=True)
+def _fit(cells: Any, pattern: str) -> Mask:
+    return np.asarray(pc.match_substring_regex(cells, f"^(?:{pattern})$").fill_null(False))
+
+
 class Cells:
-    """`relation` is lazy. Its columns are c0, c1, ..., since SQL cannot tell `x` from `X` or from its twin."""
+    """Plain decimals are converted at once. Of other cells, only the distinct ones are looked at."""
 
-    relation: Any
-    names: list[str]
-    doubts: dict[str, str]  # by name: why a model must not use the column as it is
+    def __init__(self, raw: Any, source: Source) -> None:
+        self._raw, self._source = raw, source
+        self._codes = [float(word) for word in source.missing if re.fullmatch(r"-?\d+(\.\d+)?", word)]
 
+    def _without_missing(self, cells: Any) -> Any:
+        is_missing = pc.is_in(cells, pa.array(["", *self._source.missing]))
+        return pc.if_else(is_missing, None, cells) if pc.any(is_missing).as_py() else cells
 
-@contextmanager
-def open_cells(source: Source) -> Iterator[Cells]:
-    """One pass over the files finds each column's type. The relation can be read until the block ends."""
-    with (
-        blaming(source.path, duckdb.Error, csv.Error),
-        tempfile.TemporaryDirectory(prefix="deviance-") as scratch,
-        duckdb.connect(config={**_OFFLINE, "temp_directory": scratch}) as connection,
-    ):
-        connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-        files = [_File(connection, path, source, scratch) for path in expand(source.path)]
-        for file in files:
-            file.warn_of_totals(connection)
-        yield _typed(connection, files, source)
+    @cached_property
+    def _decimals(self) -> tuple[int, Any] | None:
+        """The first row whose point surely marks decimals, and the values, if all the cells are plain numbers."""
+        head = self._raw[:16].to_pylist()
+        row = next((row for row, cell in enumerate(head) if cell and _DECIMAL.fullmatch(cell)), None)
+        try:
+            return None if row is None or self._codes else (row, self._without_missing(self._raw).cast(pa.float64()))
+        except pa.ArrowInvalid:
+            return None
 
+    @cached_property
+    def _distinct(self) -> tuple[Any, Any]:
+        """The distinct cells in order of appearance, tidied and null if missing; and which one each row has."""
+        encoded = self._raw.fill_null("").dictionary_encode().combine_chunks()
+        cells = encoded.dictionary
+        if not _fit(cells, "([!-~]([ -~]*[!-~])?)?").all():
+            # After a space, a quotation mark is not taken for the start of a quoted cell.
+            cells = pc.utf8_trim_whitespace(pc.replace_substring_regex(cells, '^ +"(.*)" *$', r"\1"))
+            odd = pc.invert(pc.string_is_ascii(cells))
+            cells = pc.replace_with_mask(cells, odd, pa.array(map(tidy, cells.filter(odd).to_pylist()), pa.string()))
+        cells = self._without_missing(cells)
+        for code in self._codes:  # -999 also stands for -999.0
+            cells = pc.if_else(
+                _fit(cells, re.escape(f"{code:.15g}").replace(r"\.", "[.,]") + "([.,]0{1,2})?"), None, cells
+            )
+        return cells, encoded.indices
 
-def cell_batches(source: Source, rows: int) -> Generator[Any, None, None]:
-    """Arrow tables under the columns' own names; at least one, even if there are no rows."""
-    with open_cells(source) as cells, cells.relation.to_arrow_reader(rows) as reader:
-        schema = pa.schema(
-            pa.field(name, kind, metadata={DOUBT: cells.doubts[name]} if name in cells.doubts else None)
-            for name, kind in zip(cells.names, reader.schema.types, strict=True)
-        )
-        tables = (pa.Table.from_arrays(batch.columns, schema=schema) for batch in reader)
-        yield next(tables, schema.empty_table())
-        yield from tables
+    def census(self, place: Callable[[int], str]) -> Census:
+        if self._decimals:
+            row, values = self._decimals
+            return {"decimal .": Seen(len(values) - values.null_count, self._raw[row].as_py(), place(row))}
+        cells, rows = self._distinct
+        rows = np.asarray(rows)
+        counts = np.bincount(rows, minlength=len(cells))
+        return {
+            kind: Seen(int(counts[at].sum()), cells[at[0]].as_py(), place(int((rows == at[0]).argmax())))
+            for kind, at in self._spellings(cells)
+            if len(at)
+        }
 
+    def _spellings(self, cells: Any) -> Iterator[tuple[str, Any]]:
+        """Each spelling, with the positions of the cells that have it."""
+        left, cells = np.flatnonzero(cells.is_valid()), cells.drop_null()
+        for kind, test in self._tests():
+            if not len(left):
+                return
+            fits = test(cells)
+            yield kind, left[fits]
+            if fits.any():
+                left, cells = left[~fits], cells.filter(~fits)
+        yield "no date", left  # such as 2024-02-30
 
-class _File:
-    """A grid, with a count of the ways in which each column's cells are spelt."""
+    def _tests(self) -> Iterator[tuple[str, Callable[[Any], Mask]]]:
+        if self._source.dates:
+            yield "given date", lambda cells: self._times(cells, self._source.dates).notna()
+        for kind, pattern in SPELLINGS.items():
+            yield kind, partial(self._is_date if kind in ("date", "time") else _fit, pattern=pattern)
+            if kind == "whole":  # one test spares labels the rest of the list
+                yield "word", lambda cells: ~_fit(cells, _ANY_SPELLING)
 
-    def __init__(self, connection: Any, path: str, source: Source, scratch: str) -> None:
-        with blaming(path, duckdb.Error, csv.Error):
-            self.grid = grid = _grid(connection, path, source, scratch)
-            width = range(len(grid.names))
-            cells = ", ".join(f"c{j}" for j in width)
-            counts = connection.execute(
-                f"SELECT j, {spelling.spelling('cell', source)}, count(*), min(cell) FROM "
-                f"(SELECT j, {spelling.tidied('raw')} AS cell FROM "
-                f"(SELECT unnest([{cells}]) AS raw, unnest({list(width)}) AS j FROM {grid.cells})) "
-                "GROUP BY ALL ORDER BY ALL"
-            ).fetchall()
-            if grid.separator:
-                require_whole_rows(connection, grid)
-        censuses: dict[int, Census] = defaultdict(dict)
-        for j, kind, count, example in counts:
-            censuses[j][kind] = Seen(count, example)
-        used = [j for j in width if grid.names[j] or not spelling.is_empty(censuses[j])]
-        self.columns = used if grid.names[used[0]] else used[1:]  # R and pandas leave their row names unnamed
-        self.names = [grid.names[j] or f"column{j + 1}" for j in self.columns]
-        self.censuses = [censuses[j] for j in self.columns]
-        tidied = ", ".join(f"{spelling.tidied(f'c{j}')} AS c{j}" for j in width)
-        self.rows = f"(SELECT {tidied} FROM {grid.cells})"
-        self.filter = f"WHERE coalesce({cells}) IS NOT NULL" * all("blank" in censuses[j] for j in width)
+    def _is_date(self, cells: Any, pattern: str) -> Mask:
+        fits = _fit(cells, pattern)
+        return fits & self._times(cells, "ISO8601").notna() if fits.any() else fits
 
-    def warn_of_totals(self, connection: Any) -> None:
-        for name, j, census in zip(self.names, self.columns, self.censuses, strict=True):
-            if (seen := census.get("total")) and seen.cells == 1:
-                doubt = Doubt(seen.example, "and was read as data. If that row sums up the others, remove it.")
-                warn(str(_located(connection, self, name, f"c{j}", doubt)))
+    @staticmethod
+    def _times(cells: Any, pattern: str | None) -> Any:
+        try:
+            return pd.to_datetime(cells.to_pylist(), format=pattern, errors="coerce", utc=True).tz_localize(None)
+        except ValueError as fault:
+            raise FormulaError(f"{pattern!r} is not a format of dates: {fault}.") from None
 
-    def positions(self, names: list[str]) -> list[int]:
-        return list(range(len(names))) if names == self.names else list(map(self.names.index, names))
+    def swallowed_rows(self, separator: str, width: int) -> tuple[int, str] | None:
+        """The row and text of a cell that holds whole lines, as when a stray quotation mark has joined them."""
+        if self._decimals or not pc.any(pc.match_substring(self._distinct[0], separator)).as_py():
+            return None
+        breaks, marks = (np.asarray(pc.count_substring(self._raw, mark)) for mark in ("\n", separator))
+        # One that is never closed also takes the file's last line end, with no separators after it.
+        is_open = np.asarray(pc.ends_with(self._raw, "\n")) & (np.arange(len(breaks)) == len(breaks) - 1)
+        rows = np.flatnonzero((breaks > 0) & ((marks == breaks * (width - 1)) | is_open))
+        return (int(rows[0]), self._raw[rows[0]].as_py()) if len(rows) else None
 
-
-def _grid(connection: Any, path: str, source: Source, scratch: str) -> Grid:
-    if format_of(path) == "text":
-        return text_grid(connection, path, source, scratch)
-    from deviance.data.files.workbook import sheet_grid
-
-    return sheet_grid(connection, path, source)
-
-
-def _typed(connection: Any, files: list[_File], source: Source) -> Cells:
-    require_same_columns({file.grid.path: file.names for file in files})
-    names = files[0].names
-    positions = [file.positions(names) for file in files]
-    censuses = [
-        _merged([file.censuses[at[k]] for file, at in zip(files, positions, strict=True)]) for k in range(len(names))
-    ]
-    separators = {file.grid.separator for file in files}
-    mark = spelling.decimal_mark(censuses, None if len(separators) > 1 else separators.pop())
-    readings = [spelling.reading(name, census, source, mark) for name, census in zip(names, censuses, strict=True)]
-    selects, doubts = [], {}
-    for file, at in zip(files, positions, strict=True):
-        cells = [f"c{file.columns[k]}" for k in at]
-        typed = (
-            f"{reading.sql.format(f'({spelling.cleaned(cell, source)})')} AS c{k}"
-            for k, (reading, cell) in enumerate(zip(readings, cells, strict=True))
-        )
-        selects.append(f"SELECT {', '.join(typed)} FROM {file.rows} {file.filter}")
-        for name, reading, cell in zip(names, readings, cells, strict=True):
-            if (
-                reading.doubt
-                and name not in doubts
-                and (message := _located(connection, file, name, cell, reading.doubt))
-            ):
-                doubts[name] = message
-    return Cells(connection.sql(" UNION ALL ".join(selects)), names, doubts)
-
-
-def _merged(censuses: list[Census]) -> Census:
-    merged: Census = {}
-    for census in censuses:
-        for kind, seen in census.items():
-            merged[kind] = seen._replace(cells=seen.cells + (merged[kind].cells if kind in merged else 0))
-    return merged
+    def values(self, reading: Reading) -> Any:
+        if reading.kind == "decimal ." and self._decimals:
+            return self._decimals[1]
+        cells, rows = self._distinct
+        if reading.kind == "truth":
+            cells = pc.equal(pc.utf8_lower(cells), "true")
+        elif reading.kind in ("date", "time"):
+            is_given = self._source.dates and self._times(cells.drop_null(), self._source.dates).notna().all()
+            times = self._times(cells, self._source.dates if is_given else "ISO8601")
+            cells = pa.array(times.as_unit("us")).cast(pa.date32() if reading.kind == "date" else pa.timestamp("us"))
+        elif reading.kind != "text":
+            cells = _numbers(cells, mark=reading.kind[-1])
+        return cells.take(rows)
 
 
-def _located(connection: Any, file: _File, name: str, cell: str, doubt: Doubt) -> str | None:
-    numbered = f"SELECT row_number() OVER () AS row, {cell} AS cell FROM {file.rows} {file.filter}"
-    found = connection.execute(f"SELECT row FROM ({numbered}) WHERE cell = {literal(doubt.example)} LIMIT 1").fetchall()
-    place = found and f"In {shown(file.grid.path)}, data row {found[0][0]:,} of column {name!r}"
-    return f"{place} holds {doubt.example[:80]!r}, {doubt.reason}" if place else None
+def _numbers(cells: Any, mark: str) -> Any:
+    if not _fit(cells.drop_null(), r"-?\d+").all():
+        cells = pc.replace_substring_regex(cells, rf"[{'.' if mark == ',' else ','}'\x{{2019}}\x{{202f}} +]", "")
+        cells = pc.replace_substring(pc.replace_substring(cells, ",", "."), "−", "-")
+    return cells.cast(pa.float64())

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from deviance.data.files.source import option, shown
 from deviance.errors import DataError
@@ -17,8 +18,9 @@ HEAD_ROWS = 100
 class Grid:
     path: str
     names: list[str]  # "" where the header has none
-    cells: str  # SQL for the rows below the header, whose columns are c0, c1, ...
+    pieces: Callable[[], Iterable[Any]]  # Arrow tables of the rows below the header; at least one
     separator: str | None = None  # None for a sheet
+    is_held: bool = True  # whether it is small enough to keep in memory between passes
 
 
 def tidy(cell: str | None) -> str:
@@ -42,8 +44,3 @@ def header_row(path: str, head: Sequence[Sequence[str]], skip: int | None) -> in
             f"names. If those are the names, say {option('skip', at)}."
         )
     return at
-
-
-def literal(text: str) -> str:
-    """Users' text as a constant in SQL."""
-    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"

@@ -47,8 +47,8 @@ class Source:
         require_choice("decimal", self.decimal, (None, ".", ","))
         if self.skip is not None and not (isinstance(self.skip, int) and self.skip >= 0):
             raise FormulaError(f"skip= counts the rows above the header, so it cannot be {self.skip!r}.")
-        if self.separator is not None and not (isinstance(self.separator, str) and len(self.separator) == 1):
-            raise FormulaError(f"The separator must be one character, not {self.separator!r}.")
+        if self.separator is not None and not (isinstance(self.separator, str) and len(self.separator.encode()) == 1):
+            raise FormulaError(f"The separator must be one ASCII character, not {self.separator!r}.")
 
     @property
     def name(self) -> str:

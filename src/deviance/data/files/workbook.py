@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 from typing import Any
-from uuid import uuid4
 
 import fastexcel
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from deviance.data.files.grid import HEAD_ROWS, Grid, header_row, tidy
 from deviance.data.files.source import Source, blaming, option
 from deviance.errors import DataError, listed, suggestion, warn
 
 
-def sheet_grid(connection: Any, path: str, source: Source) -> Grid:
+def sheet_grid(path: str, source: Source) -> Grid:
     with blaming(path, fastexcel.FastExcelError):
         book = fastexcel.read_excel(os.path.abspath(path))
         sheet = _chosen(book.sheet_names, path, source.sheet)
@@ -30,12 +30,14 @@ def sheet_grid(connection: Any, path: str, source: Source) -> Grid:
     top = texts.slice(0, (source.skip or 0) + HEAD_ROWS)
     head = [list(map(tidy, row)) for row in zip(*(column.to_pylist() for column in top.columns), strict=True)]
     at = header_row(path, head, source.skip)
-    columns = range(texts.num_columns)
-    both = pa.table({f"{kind}{j}": batch[j] for kind, batch in (("t", texts), ("n", numbers)) for j in columns})
-    connection.register(name := f"sheet_{uuid4().hex}", both.slice(at + 1))
-    # As text, fastexcel rounds a number to nine decimals.
-    cells = ", ".join(f"if(try_cast(t{j} AS DOUBLE) <> n{j}, format('{{:.17e}}', n{j}), t{j}) AS c{j}" for j in columns)
-    return Grid(path, head[at], f"(SELECT {cells} FROM {name})")
+    below = pa.table(list(map(_in_full, texts.columns, numbers.columns)), texts.schema.names).slice(at + 1)
+    return Grid(path, head[at], lambda: [below])
+
+
+def _in_full(texts: Any, numbers: Any) -> Any:
+    """As text, fastexcel rounds a number to nine decimals."""
+    shown = pc.if_else(pc.match_substring_regex(texts, r"^-?\d+(\.\d+)?$"), texts, None).cast(pa.float64())
+    return pc.if_else(pc.not_equal(shown, numbers).fill_null(False), numbers.cast(pa.string()), texts)
 
 
 def _chosen(names: list[str], path: str, sheet: str | int | None) -> str:

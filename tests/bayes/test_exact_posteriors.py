@@ -125,7 +125,7 @@ def test_a_weakly_identified_inflation(n, inflation):
 
 
 def test_a_far_plateau_of_theta_gets_its_mass():
-    """The likelihood falls by 6 from its peak to the Poisson's, and a vague prior leaves 1.25% of the mass beyond 1000."""
+    """The likelihood falls by 6 from its peak to the Poisson's, yet 1.25% of the mass is beyond 1000."""
     y = np.repeat(np.arange(11), [11, 24, 29, 25, 18, 12, 7, 4, 3, 2, 1])
     priors = {"*": dv.Normal(0, 10)}
     post = dv.bayes("y ~ 1", {"y": y}, "negative_binomial", priors=priors, draws=20_000, seed=1)
@@ -170,14 +170,16 @@ def test_an_aliased_column_is_split_by_the_priors():
     assert "(aliased): z" in " ".join(post.summary().notes)
 
 
-def test_200_coefficients():
-    """One rate for each of 200 groups, each with a skewed posterior that is exactly the logarithm of a gamma."""
-    y = np.random.default_rng(0).poisson(12, 200) + 1
-    data = {"y": y, "g": [f"g{i:03}" for i in range(200)]}
+@pytest.mark.parametrize(("groups", "mean", "sampler"), [(200, 150, "Metropolis"), (50, 1.5, "No-U-Turn")])
+def test_many_coefficients_get_the_sampler_that_suits_their_skew(groups, mean, sampler):
+    """One rate for each group, whose posterior is exactly a gamma."""
+    y = np.random.default_rng(0).poisson(mean, groups) + 2
+    data = {"y": y, "g": [f"g{i:03}" for i in range(groups)]}
     post = dv.bayes("y ~ 0 + g", data, "poisson", priors=FLAT, draws=2000, seed=1)
-    assert "No-U-Turn" in post.sampler
+    assert sampler in post.sampler
     assert post.table()["rhat"].max() <= 1.01
-    assert stats.kstest(stats.gamma(y).cdf(np.exp(post.draws.to_numpy()[::20])).ravel(), "uniform").statistic < 0.015
+    chances = stats.gamma(y).cdf(np.exp(post.draws.to_numpy()[::10]))
+    assert stats.kstest(chances.ravel(), "uniform").pvalue > 0.001
 
 
 def test_more_coefficients_than_rows():

@@ -71,6 +71,7 @@ def test_defaults_stay_weak_where_a_plain_rule_would_not():
 def test_the_summary_says_where_a_default_matters():
     post = dv.bayes("HG ~ NV + EH", TUMOURS, "binomial", **QUICK)
     assert any("say little about NV," in note for note in post.summary().notes)
+    assert "say little about NV," in post.describe().results
     assert f"NV ~ {post.priors['NV']} (default)" in str(post)
 
 

@@ -6,7 +6,7 @@ Each discrepancy is computed under each draw, for the real responses and for one
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -69,7 +69,8 @@ class Replication:
             self.family.pearson_residuals(self._response.with_y(y), [e[i] for e in self._eta])
             for i, y in enumerate(responses)
         ]
-        return np.asarray(np.nan_to_num(found)).reshape(*responses.shape, -1) / (self.family.dispersion or 1.0) ** 0.5
+        residuals: Array = np.nan_to_num(found) / np.sqrt(self.family.dispersion or 1.0)
+        return residuals.reshape(*responses.shape, -1)
 
     def _discrepancies(self) -> Iterator[tuple[str, Discrepancy]]:
         family, responses = self.family, (self.observed, self.replicated)
@@ -97,7 +98,7 @@ class Replication:
         return [f"The replicates are of {self.n:,} observations from all over the table."] * (self.n < nobs)
 
     def checks(self) -> list[Check]:
-        return [_JUDGES[name](found) for name, found in self.discrepancies.items()]
+        return [_RULES[name].judge(name, found) for name, found in self.discrepancies.items()]
 
 
 def _repeated(block: Block, rng: np.random.Generator) -> Block:
@@ -109,81 +110,58 @@ def _repeated(block: Block, rng: np.random.Generator) -> Block:
     return replace(block.rows(np.searchsorted(ends, taken, side="right")), frequencies=None)
 
 
-def _verdict(name: str, found: Discrepancy, finding: str, pvalue: float, is_large: bool, *words: str) -> Check:
-    """`words` are the consequence of a fault, and the advice."""
-    observed, replicated = found.typical
-    check = Check(name, "pass", finding, size=observed - replicated, pvalue=pvalue, test="posterior predictive")
-    return (
-        replace(check, verdict="flag", consequence=words[0], advice=words[1]) if pvalue < ALPHA and is_large else check
-    )
+@dataclass(frozen=True)
+class _Rule:
+    """`finding` and `is_large` take a discrepancy's typical value in the data, and that in the replicates."""
+
+    finding: str
+    is_large: Callable[[float, float], bool]
+    consequence: str
+    advice: str
+    is_two_sided: bool = True
+
+    def judge(self, name: str, found: Discrepancy) -> Check:
+        (observed, replicated), pvalue = found.typical, found.pvalue if self.is_two_sided else found.above
+        finding = self.finding.format(observed, replicated)
+        check = Check(name, "pass", finding, size=observed - replicated, pvalue=pvalue, test="posterior predictive")
+        if pvalue < ALPHA and self.is_large(observed, replicated):
+            return replace(check, verdict="flag", consequence=self.consequence, advice=self.advice)
+        return check
 
 
-def _mean_structure(found: Discrepancy) -> Check:
-    observed, replicated = found.typical
-    return _verdict(
-        "mean_structure",
-        found,
-        f"In groups of rows with like predictions, the mean residual is typically {observed:.2f} standard "
-        f"deviations from zero, against {replicated:.2f} in replicates.",
-        found.above,
-        observed**2 - replicated**2 > 0.1**2,
+_RULES = {
+    "mean_structure": _Rule(
+        "In groups of rows with like predictions, the mean residual is typically {:.2f} standard deviations from "
+        "zero, against {:.2f} in replicates.",
+        lambda observed, replicated: observed**2 - replicated**2 > 0.1**2,
         "Predictions are too high in some places and too low in others.",
         "Try a curve such as ns(x, 3), an interaction or another link.",
-    )
-
-
-def _dispersion(found: Discrepancy) -> Check:
-    observed, replicated = found.typical
-    ratio = observed / replicated if replicated else 1.0
-    return _verdict(
-        "dispersion",
-        found,
-        f"The squared residuals are {ratio:.2f} times as large as in replicates.",
-        found.pvalue,
-        not 1 / 1.2 < ratio < 1.2,
-        f"The credible intervals are too {'narrow' if ratio > 1 else 'wide'}.",
+        is_two_sided=False,
+    ),
+    "dispersion": _Rule(
+        "The mean squared Pearson residual is {:.2f}, against {:.2f} in replicates.",
+        lambda observed, replicated: not replicated / 1.2 <= observed <= replicated * 1.2,
+        "With more spread than the model allows, the credible intervals are too narrow; with less, too wide.",
         "Use a family whose spread is estimated, such as negative_binomial or beta_binomial, or model it with "
         "dispersion=.",
-    )
-
-
-def _zeros(found: Discrepancy) -> Check:
-    observed, replicated = found.typical
-    return _verdict(
-        "zeros",
-        found,
-        f"Zeros make up {observed:.1%} of the rows, against {replicated:.1%} in replicates.",
-        found.pvalue,
-        abs(observed - replicated) > 0.01,
+    ),
+    "zeros": _Rule(
+        "Zeros make up {:.1%} of the rows, against {:.1%} in replicates.",
+        lambda observed, replicated: abs(observed - replicated) > 0.01,
         "Predicted chances are wrong.",
         "If the dispersion is right, give the zeros a model of their own: for counts, zero_inflation= or hurdle=.",
-    )
-
-
-def _distribution(found: Discrepancy) -> Check:
-    observed, replicated = found.typical
-    return _verdict(
-        "distribution",
-        found,
-        f"The residuals have a skewness of {observed:.2f}, against {replicated:.2f} in replicates.",
-        found.pvalue,
-        abs(observed - replicated) > 0.4,
+    ),
+    "distribution": _Rule(
+        "The residuals have a skewness of {:.2f}, against {:.2f} in replicates.",
+        lambda observed, replicated: abs(observed - replicated) > 0.4,
         "Prediction intervals miss more often on one side than they claim.",
         "Try another family, and compare the two with compare().",
-    )
-
-
-def _outliers(found: Discrepancy) -> Check:
-    observed, replicated = found.typical
-    return _verdict(
-        "outliers",
-        found,
-        f"The largest residual is {observed:.1f} standard deviations, against {replicated:.1f} in replicates.",
-        found.above,
-        observed > 1.25 * replicated,
+    ),
+    "outliers": _Rule(
+        "The largest residual is {:.1f} standard deviations, against {:.1f} in replicates.",
+        lambda observed, replicated: observed > 1.25 * replicated,
         "A few rows may decide the estimates.",
         "Look for errors in the rows that loo().pointwise predicts worst, or try a family with a longer tail.",
-    )
-
-
-_JUDGES = {judge.__name__[1:]: judge for judge in (_mean_structure, _dispersion, _zeros, _distribution, _outliers)}
+        is_two_sided=False,
+    ),
+}

@@ -19,10 +19,12 @@ def page(posterior: Posterior) -> Page:
     with suppress(NotDefinedError):  # the checks give the reason
         replicates = [Picture.of(posterior.plot_check, "Where the model fits, the data look like its replicates.")]
     chains = Picture.of(posterior.plot, "Marginal posteriors, and the chains: they should look like one flat band.")
+    symbols = Table(equation.key(), "The symbols of the equation.", 2)
+    table = Table(summary.coefficients, "The posterior, with equal-tailed credible intervals.")
     sections = [
         Section("Findings", [description.results, checks.headline]),
-        Section("Model", [Facts(summary.setup), description.methods, equation, *equation.notes, Table(equation.key())]),
-        Section("Posterior", [Table(summary.coefficients), Facts(summary.measures), *summary.notes, chains]),
+        Section("Model", [Facts(summary.setup), description.methods, equation, symbols]),
+        Section("Posterior", [table, " ".join(summary.notes), chains]),
         Section("Checks", [*checks.verdicts(), *checks.notes, *replicates]),
         Section("Prediction", [" ".join(repr(loo).split())]),
     ]

@@ -66,14 +66,19 @@ def _centring(sampled: Sampled) -> list[str]:
     return [sentence] * any(parameter.is_centred for parameter in sampled.parameters)
 
 
+def _reliance(sampled: Sampled) -> list[str]:
+    pairs = zip(sampled.parameters, sampled.against_prior[1], strict=True)
+    vague = [parameter.name for parameter, share in pairs if parameter.is_default and share > _PRIOR_DECIDES]
+    sentence = f"The data say little about {listed(vague)}, or bound only one side, so the default prior matters."
+    return [sentence] * bool(vague)
+
+
 def _notes(sampled: Sampled) -> Iterator[str]:
     parameters = sampled.parameters
     if any(parameter.is_default for parameter in parameters):
         yield "The default priors are weakly informative, and scaled to the data. Set others with priors=."
     yield from _centring(sampled)
-    pairs = zip(parameters, sampled.against_prior[1], strict=True)
-    if vague := [parameter.name for parameter, share in pairs if parameter.is_default and share > _PRIOR_DECIDES]:
-        yield f"The data say little about {listed(vague)}, or bound only one side, so the default prior matters."
+    yield from _reliance(sampled)
     if (check := prior_check(sampled)).is_flag:
         yield check.finding
     if aliased := [parameters[j].name for j in np.flatnonzero(sampled.aliased)]:
@@ -150,4 +155,6 @@ def describe(sampled: Sampled, level: float) -> sentences.Description:
         for j, _ in model.family_parameters()
     ]
     effects = sentences.effect_sentences(model, sentences.Estimates(medians, lower, upper, interval))
-    return sentences.Description(" ".join([methods, *_centring(sampled)]), " ".join([*spreads, effects]))
+    return sentences.Description(
+        " ".join([methods, *_centring(sampled)]), " ".join([*spreads, effects, *_reliance(sampled)])
+    )

@@ -97,6 +97,15 @@ def test_from_a_file_to_a_report(run, tmp_path):
     assert "tension[M]" in (tmp_path / "looms.html").read_text("utf-8")
 
 
+def test_a_closed_pipe_does_not_stop_the_saving(run, monkeypatch):
+    def close_the_pipe(results):
+        raise BrokenPipeError
+
+    monkeypatch.setattr("deviance.cli.fitting.print_json", close_the_pipe)
+    run(f"{FIT} --json --save model.json")
+    assert dv.load("model.json").nobs == 54
+
+
 def test_compare_and_suggest(run):
     found = strict_json(run('compare looms.csv "breaks ~ 1" "breaks ~ wool" --family poisson --anova --json').out)
     assert list(found["models"]) == ["breaks ~ wool", "breaks ~ 1"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,12 +53,23 @@ def fit(source: Source, formula: str, arguments: dict[str, Any], sampling: Bayes
     else:
         model = dv.glm(formula, source, **arguments)
 
+    with suppress(BrokenPipeError):  # the files must be written even under `| head`
+        _show(model, wishes, independence, sampling.bayes)
+    if wishes.save:
+        model.save(wishes.save)
+        note(f"Saved the model to {wishes.save}.")
+    if wishes.report:
+        model.report(wishes.report, **independence)
+        note(f"Wrote the report to {wishes.report}.")
+
+
+def _show(model: Any, wishes: Wishes, independence: dict[str, str], is_bayesian: bool) -> None:
     tables = {"ratios": model.table(exponentiate=True)[["estimate", "lower", "upper"]]} if wishes.exponentiate else {}
     if wishes.anova:
         tables["anova"] = model.anova(wishes.anova)
     checks = model.check(**independence) if wishes.check or independence else None
     if wishes.json:
-        facts = _posterior_facts(model) if sampling.bayes else {name: getattr(model, name) for name in _FACTS}
+        facts = _posterior_facts(model) if is_bayesian else {name: getattr(model, name) for name in _FACTS}
         verdicts = {} if checks is None else {"ok": checks.ok, "checks": checks.table}
         summary = model.summary()
         words = {"setup": dict(summary.setup), "notes": list(map(for_the_shell, summary.notes))}
@@ -66,12 +78,6 @@ def fit(source: Source, formula: str, arguments: dict[str, Any], sampling: Bayes
         titles = {"ratios": "Exponentiated, with 95% limits", "anova": f"Tests of terms (type {wishes.anova})"}
         sections = [str(model), *(f"{titles[name]}\n{shown(table)}" for name, table in tables.items())]
         print(*map(for_the_shell, sections if checks is None else [*sections, str(checks)]), sep="\n\n")
-    if wishes.save:
-        model.save(wishes.save)
-        note(f"Saved the model to {wishes.save}.")
-    if wishes.report:
-        model.report(wishes.report, **independence)
-        note(f"Wrote the report to {wishes.report}.")
 
 
 def _posterior_facts(posterior: dv.Posterior) -> dict[str, Any]:

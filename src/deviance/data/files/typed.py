@@ -19,6 +19,7 @@ from deviance.data.files.source import DOUBT, Source, blaming, format_of, requir
 from deviance.data.files.spelling import Census, Doubt
 from deviance.data.files.text import text_grid
 from deviance.data.parallel import each
+from deviance.data.progress import Progress
 from deviance.errors import DataError, warn
 
 # Less text than this stays in memory between the passes, and so is parsed only once.
@@ -31,7 +32,9 @@ def typed_batches(paths: list[str], source: Source, rows: int) -> Generator[Any,
     size = sum(
         os.path.getsize(path) * (_GZIP_RATIO if path.endswith(".gz") else 1) for path in filter(os.path.isfile, paths)
     )
-    files = [_File(_grid(path, source, size < HELD_BYTES), source) for path in paths]
+    with Progress() as progress:
+        progress.begin("Finding the columns' types", None)
+        files = [_File(_grid(path, source, size < HELD_BYTES), source, progress) for path in paths]
     require_same_columns({file.grid.path: file.names for file in files})
     names = files[0].names
     columns = [file.columns_named(names) for file in files]
@@ -68,7 +71,7 @@ def _each(n_rows: int, jobs: list[Callable[[], Any]]) -> list[Any]:
 class _File:
     """A grid, with a count of the ways in which each column's cells are spelt."""
 
-    def __init__(self, grid: Grid, source: Source) -> None:
+    def __init__(self, grid: Grid, source: Source, progress: Progress) -> None:
         self.grid, self._source = grid, source
         self._held = list(self._read()) if grid.is_held else None
         self.censuses: list[Census] = [{} for _ in grid.names]
@@ -78,6 +81,7 @@ class _File:
             self.censuses = list(map(_merged, self.censuses, found))
             self._require_closed_quotes(piece, start)
             start += n
+            progress.advance(n)
         used = [j for j, name in enumerate(grid.names) if name or self.censuses[j]]
         self._columns = used if grid.names[used[0]] else used[1:]  # R and pandas leave their row names unnamed
         self.names = [grid.names[j] or f"column{j + 1}" for j in self._columns]

@@ -24,6 +24,9 @@ class Counts(Family):
     def constant(self, response: Response) -> PerRow:
         return -by_count(lambda y: special.gammaln(y + 1), response.y)
 
+    def guess(self, response: Response, floor: float, ceiling: float) -> PerRow:
+        return np.minimum(response.y + 0.5 / response.trials, ceiling)  # its logarithm is nearly unbiased
+
     def advice(self, refused: float) -> str:
         if refused > 0:
             return 'For a rate, model the count and give exposure=. For other amounts, use family="quasipoisson".'

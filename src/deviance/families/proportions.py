@@ -86,7 +86,7 @@ class Trials(Family):
         return [f"The model is for the chance that {name} is {self.outcomes[1]}, as against {self.outcomes[0]}."]
 
     def guess(self, response: Response, floor: float, ceiling: float) -> PerRow:
-        return (response.trials * response.y + 0.5) / (response.trials + 1)
+        return (response.trials * response.y + 0.125) / (response.trials + 0.25)  # about a first scoring step
 
 
 class Binomial(Trials, ExponentialDispersion):

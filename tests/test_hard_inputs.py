@@ -280,6 +280,17 @@ def test_no_random_start_finds_a_higher_zero_inflated_peak(seed):
     assert dv.glm("y ~ x", {"x": x, "y": y}, "poisson", zero_inflation="~ x").loglik > best - 1e-6
 
 
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.filterwarnings("ignore::deviance.SeparationWarning")
+def test_a_sample_does_not_strand_the_fit_on_a_plateau(seed, as_if_large):
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=3000)
+    data = {"z": z, "y": rng.poisson(rng.gamma(np.exp(1 - z / 2), 0.25 / np.exp(1 - z / 2)))}
+    whole = dv.glm("y ~ 1", data, "negative_binomial", dispersion="~ z")
+    as_if_large(block_rows=2000)
+    assert whole.update().loglik > whole.loglik - 1e-6
+
+
 def test_an_unbounded_likelihood_is_an_error():
     data = {"y": [1, 2, 4, 3, 3, 3], "g": list("aaabbb")}
     with pytest.raises(dv.ConvergenceError, match=r"dispersion: g\[b\].*unbounded"):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from deviance.arrays import Array, Mask
@@ -52,7 +54,7 @@ class Cone:
 
     def sides(self, inside: Array) -> Array:
         """Directions on the surface all around `inside`, as columns. In two dimensions they are the edges."""
-        around = np.linalg.qr(inside[:, None], mode="complete").Q.T[1:_MOST_SIDES] if inside.any() else []
+        around: Any = np.linalg.qr(inside[:, None], mode="complete").Q.T[1:_MOST_SIDES] if inside.any() else []
         return np.array([self.extreme(sign * aim) for aim in around for sign in (1, -1)]).reshape(-1, len(inside)).T
 
     def signs(self, functions: Array, inside: Array) -> tuple[Array, Array]:

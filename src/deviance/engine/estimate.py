@@ -151,15 +151,18 @@ class _Search:
     def summit(self, start: Array | None) -> Summit:
         if start is not None and (found := self._climb(start)):
             return found
+        sampled = None
         if self.scouts is not self.rows:
-            if found := self._from_sample():
-                return found
+            sampled = self._from_sample()
+            # With several predictors, a limit may be only a plateau onto which the sample led.
+            if sampled and not (sampled.recession and len(self.family.predictors) > 1):
+                return sampled
             self.starter = Starter(self.rows, self.family)
         start = self.starter.best(self.objective, self.ruler)
         starts = [start]
         if any(predictor.has_peaks for predictor in self.family.predictors):
             starts = [ascent.point.beta for ascent in self._peaks(self.objective, start, within=0.5)] or starts
-        if found := _highest([self._climb(start) for start in starts]):
+        if found := _highest([*map(self._climb, starts), sampled]):
             return found
         raise ConvergenceError("The likelihood overflows at the starting values. Rescale the response or the offset.")
 

@@ -47,7 +47,7 @@ class Poisson(Counts, PowerVariance):
         return self.changed(is_rate=bool(not is_whole(y).all() and COUNTS.allows(y * observed.weights).all()))
 
     def read(self, observed: Observed) -> Response:
-        if self.is_rate:
+        if self.is_rate and observed.weights is not None:
             y = observed.numbers(self.title)
             observed.require(COUNTS.allows(y * observed.weights), y, "A rate times its weight must be a whole count")
             return Response(y, observed.weights, size=observed.weights)

@@ -110,7 +110,7 @@ class SampleInMemory(Sample):
         if self.counts is None:
             return np.partition(self.values, ranks.astype(int))[ranks.astype(int)]
         order = np.argsort(self.values)
-        return self.values[order[np.searchsorted(np.cumsum(self.counts[order]), ranks, side="right")]]
+        return np.asarray(self.values[order[np.searchsorted(np.cumsum(self.counts[order]), ranks, side="right")]])
 
 
 class ScatteredSample(Sample):

@@ -58,13 +58,13 @@ class Evaluator:
             Scope(table).require_columns(node)
         columns = list(dict.fromkeys(name for node in nodes for name in node.names() if name in table))
         return Evaluator(
-            replace(specification, **dict.fromkeys(arrays)), arrays, formulas, columns or table.names[:1], {}
-        )  # type: ignore[arg-type]
+            specification.updated(**dict.fromkeys(arrays)), arrays, formulas, columns or table.names[:1], {}
+        )
 
     def arguments(self, table: Table) -> Specification:
-        return replace(
-            self.specification, **{name: array[np.asarray(table.index)] for name, array in self.arrays.items()}
-        )  # type: ignore[arg-type]
+        return self.specification.updated(
+            **{name: array[np.asarray(table.index)] for name, array in self.arrays.items()}
+        )
 
     def scope(self, table: Table) -> Scope:
         return Scope(table, self.specification.functions or {}, self.learned)

@@ -46,9 +46,10 @@ class Factor:
     def used_levels(self) -> tuple[str, ...]:
         """The levels that some row has."""
         seen = np.zeros(len(self.levels) + 1, dtype=bool)
-        seen[self.codes[:8192]] = True
-        if not seen[:-1].all():  # the first rows usually show every level
-            seen[self.codes] = True
+        for rows in (slice(1024), slice(1024, 65_536), slice(65_536, None)):  # the first usually show every level
+            seen[self.codes[rows]] = True
+            if seen[:-1].all():
+                return self.levels
         return tuple(level for level, used in zip(self.levels, seen.tolist(), strict=False) if used)
 
     def lookup(self, by_level: Sequence[float] | NDArray[Any]) -> Array:

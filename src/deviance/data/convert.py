@@ -31,7 +31,7 @@ def to_column(values: Any, name: str) -> Column:
     elif library_of(values) == "pyarrow":
         return _from_arrow(values, name)
     if isinstance(values, pd.Categorical):
-        return _declared(values.codes, values.categories.tolist(), name)
+        return _declared(values.codes, _listed(values.categories), name)
     if isinstance(values, pd.api.extensions.ExtensionArray):
         return _from_extension(values, name)
     if isinstance(values, np.ma.MaskedArray):
@@ -117,6 +117,10 @@ def holds_times(values: Any) -> bool:
     if hasattr(kind, "kind"):
         return kind.kind in "mM"
     return str(kind).lower().startswith(("date", "timestamp", "duration"))
+
+
+def _listed(index: pd.Index) -> list[Any]:
+    return list(index.array.__arrow_array__().to_pylist() if hasattr(index.array, "__arrow_array__") else index)
 
 
 def _text(values: Any) -> Factor:

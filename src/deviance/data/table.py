@@ -93,8 +93,12 @@ def as_table(data: Any) -> Table:
     if isinstance(data, Table):
         return data
     if isinstance(data, pd.DataFrame):
-        # Under copy-on-write a shallow copy is a snapshot that costs nothing.
-        return Table(data.copy(deep=False), data.columns.tolist(), len(data), data.index)
+        # Under copy-on-write a shallow copy is a snapshot that costs nothing. Numbered columns are quicker to find.
+        snapshot, names = data.copy(deep=False), list(np.asarray(data.columns, dtype=object))
+        snapshot.columns = pd.RangeIndex(len(names))
+        table = Table(snapshot, names, len(data), data.index)
+        table._keys = {name: j for j, name in enumerate(table.names)}
+        return table
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if library_of(data) == "polars" and hasattr(data, "height"):

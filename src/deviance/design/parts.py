@@ -84,7 +84,8 @@ class Dense(Part):
         self.n, self.width = values.shape
 
     def rows(self, rows: Selection) -> Part:
-        return Dense(self.values[rows], self.is_small)
+        is_by_column = self.values.flags.f_contiguous and not isinstance(rows, slice)
+        return Dense(self.values.T.take(rows, axis=1).T if is_by_column else self.values[rows], self.is_small)
 
     def columns(self, columns: Integers) -> Part:
         return Dense(self.values[:, columns], self.is_small)
@@ -99,9 +100,9 @@ class Dense(Part):
         return r @ self.values
 
     def cross(self, other: Part, w: PerRow) -> Array:
-        if other is self and isinstance(w, float):
+        if other is self and not np.ndim(w):
             return np.asarray(w * (self.values.T @ self.values))
-        if other is self and self.width > 32 and np.min(w) >= 0:
+        if other is self and self.width > 12 and self.n > 500 and w.min() >= 0:
             rooted = self.values.T * np.sqrt(w)
             return np.asarray(rooted @ rooted.T)  # BLAS sees the symmetry and does half the work
         return np.asarray((self.values.T * w) @ other.array())

@@ -22,7 +22,7 @@ from deviance.engine.summit import Climber, Summit
 from deviance.errors import ConvergenceError
 from deviance.families.base import Family
 
-SAMPLE_FROM_ROWS = 30_000
+SAMPLE_FROM_ROWS = 8_000
 _MOST_SAMPLE_ROWS = 300_000
 # Beyond this magnification of rounding, the designs are conditioned again under the fit's own weights.
 _ILL_CONDITIONED = 1e8

@@ -51,7 +51,7 @@ class Objective:
         self.rows, self.family, self.layout = rows, family, rows.layout
         self.bounds = family.bounds
         self.is_bounded = isfinite(self.bounds[0]) or isfinite(self.bounds[1])
-        weights = family.row_weights(rows.pool.response)
+        weights = family.row_weights(rows.some_responses)
         self.typical_weight = 1.0 if weights is None else float(weights.mean())
         self.may_fit_exactly = family.dispersion is None  # the likelihood then has no scale of its own
         self.is_quadratic = family.is_quadratic

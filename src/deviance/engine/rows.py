@@ -148,6 +148,10 @@ class Rows(ABC):
         """A few rows that stand for all."""
         return self.sample(2048).whole
 
+    @property
+    def some_responses(self) -> Response:
+        return self.pool.response
+
     @cached_property
     def layout(self) -> Layout:
         return Layout(self.pool.designs)
@@ -161,6 +165,10 @@ class RowsInMemory(Rows):
     @cached_property
     def layout(self) -> Layout:
         return Layout(self.whole.designs)
+
+    @property
+    def some_responses(self) -> Response:
+        return self.whole.response.rows(slice(None, None, self.n // 4096 + 1))
 
     @cached_property
     def _blocks(self) -> Sequence[Block]:

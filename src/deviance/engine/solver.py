@@ -204,7 +204,7 @@ def maximize(
             need = objective.final_need
         else:
             need = _next_need(objective, point, decrement, last_decrement, move, target, 0 if is_damped else cost)
-        trial, was_blocked = _line_search(objective, point, step, decrement, move, need, spread)
+        trial, was_blocked = _line_search(objective, point, step, decrement, move, need, spread, cost)
         blocked = blocked + 1 if was_blocked else max(blocked - 1, 0)
         if trial is None:
             outcome = Outcome.BLOCKED if was_blocked else Outcome.DRIFTING if is_level else Outcome.STUCK
@@ -254,19 +254,28 @@ def _next_need(
 
 
 def _line_search(
-    objective: Objective, point: Point, step: Array, slope: float, move: Movement, need: Need, spread: float
+    objective: Objective,
+    point: Point,
+    step: Array,
+    slope: float,
+    move: Movement,
+    need: Need,
+    spread: float,
+    cost: float,
 ) -> tuple[Point | None, bool]:
     """The first acceptable point along the step, and whether the edge of the valid region was in the way."""
     length, was_blocked = 1.0, False
     noise = 1e-10 * (abs(point.value) + objective.rows.n * spread)
     for attempt in range(50):
-        trial = objective.at(point.beta + length * step, Need.SCORE if attempt else need)
+        trial = objective.at(
+            point.beta + length * step, Need.SCORE if attempt and cost >= 1.5 else Need.OBSERVED if attempt else need
+        )
         gain = trial.value - point.value
         was_blocked |= trial.is_outside
         # A gain that is lost in the rounding of the values still shows in the slopes at both ends.
         is_better = gain >= 1e-4 * length * slope or (gain > -noise and slope + trial.score @ step > 0)
         if isfinite(gain) and (is_better or move.relative < _ROUNDING):
-            if attempt:
+            if attempt and trial.information is None:
                 trial = objective.at(trial.beta, Need.OBSERVED)
             if isfinite(trial.value):
                 return trial, was_blocked

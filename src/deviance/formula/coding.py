@@ -85,6 +85,9 @@ class CodedTerm:
         return (":".join(reversed(cell)) for cell in product(*reversed(pieces)))
 
     def runs(self, variables: Mapping[str, Variable]) -> Iterator[Run]:
+        if len(self.shapes) == 1 and isinstance(only := variables[self.variables[0]], np.ndarray):
+            yield Run(np.array([self.start]), None, only)
+            return
         factors: list[tuple[Factor, int]] = []
         numeric: list[list[tuple[int, Array]]] = []
         cells, stride = np.zeros(1, dtype=int), 1

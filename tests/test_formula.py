@@ -151,6 +151,8 @@ def test_update():
     fit = dv.glm("y ~ x * a + offset(z)", DATA)
     assert fit.update(". ~ . - x:a + b").formula == "y ~ x + a + b + offset(z)"
     assert fit.update("exp(.) ~ . - offset(z) - 1").formula == "exp(y) ~ 0 + x + a + x:a"
+    assert dv.glm("y ~ (x > 5) * z", DATA).update(". ~ . + a").formula == "y ~ (x > 5) + z + a + (x > 5):z"
+    assert dv.glm("y + z ~ x", DATA).update(". / 2 ~ .").formula == "(y + z)/2 ~ x"
     assert fit.update("~ z").formula == "y ~ z"
     assert fit.update(data=DATA.head(30)).nobs == 30
     assert dv.glm("x ~ z", DATA, "gamma", "log").update(family="gaussian").link == "identity"

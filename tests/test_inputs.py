@@ -233,6 +233,7 @@ def changed(column, row, value):
         (lambda: dv.glm("y ~ z", table(), "gamma"), "above 0.*tweedie"),
         (lambda: dv.glm("y ~ z", table(), "truncated_poisson"), "hurdle"),
         (lambda: dv.glm("y / max(y) ~ z", table(), "beta"), "strictly between"),
+        (lambda: dv.glm("y ~ z", table().assign(y=0.5), "beta"), "0.5 in every row"),
         (lambda: dv.glm("member ~ z", table(), "beta_binomial"), "one trial"),
         (lambda: dv.glm("Surv(w, member) ~ z", table(), "gamma"), "weibull"),
         (lambda: dv.glm_arrays(np.ones((5, 1)), np.ones(4)), "4 values"),

@@ -30,11 +30,12 @@ class Table:
         n_rows: int,
         index: pd.Index | None = None,
         doubts: Mapping[str, str] | None = None,
+        by_position: bool = False,
     ) -> None:
         """`doubts` has the error for each column that a file left ambiguous, should a model use it."""
         self._source = source
         self.names = [str(key) for key in keys]
-        self._keys = dict(zip(self.names, keys, strict=True))
+        self._keys = dict(zip(self.names, range(len(keys)) if by_position else keys, strict=True))
         self._columns: dict[str, Column] = {}
         self._doubts = doubts or {}
         self.times: list[str] = []  # the columns used so far that became days
@@ -96,9 +97,7 @@ def as_table(data: Any) -> Table:
         # Under copy-on-write a shallow copy is a snapshot that costs nothing. Numbered columns are quicker to find.
         snapshot, names = data.copy(deep=False), list(np.asarray(data.columns, dtype=object))
         snapshot.columns = pd.RangeIndex(len(names))
-        table = Table(snapshot, names, len(data), data.index)
-        table._keys = {name: j for j, name in enumerate(table.names)}
-        return table
+        return Table(snapshot, names, len(data), data.index, by_position=True)
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if library_of(data) == "polars" and hasattr(data, "height"):

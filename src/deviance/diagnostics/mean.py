@@ -211,7 +211,7 @@ def _repairs(evidence: Evidence, first: Omission) -> tuple[list[str], str]:
         words[omission.words], formula = None, omission.repaired(formula)
         trial = evidence.trial(formula=str(formula))
         omission = next((fault.about for fault in _examined(trial)[1] if fault.about.new), None) if trial else None
-    before, after = ({frozenset(term): ":".join(term) for term in f.terms} for f in (old, formula))
+    before, after = ({frozenset(term): f.spelt(term) for term in f.terms} for f in (old, formula))
     removed = "".join(f" - {text}" for term, text in before.items() if term not in after)
     added = "".join(f" + {text}" for term, text in after.items() if term not in before)
     return list(words), f". ~ .{removed}{added}" + " + 1" * (formula.intercept and not old.intercept)

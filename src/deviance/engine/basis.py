@@ -214,7 +214,7 @@ class Basis:
             return beta
         beta, pieces = beta.copy(), []
         for recipe, others, at in zip(self.recipes, self.stand_ins, self.slices, strict=True):
-            pieces.append(recipe.reduce(np.insert(beta[at], 0, 0) if others else beta[at])[:])
+            pieces.append(recipe.reduce(np.insert(beta[at], 0, 0) if others else beta[at]))
             if others:
                 beta[others] -= pieces[-1][0]
                 pieces[-1] = pieces[-1][1:]

@@ -90,7 +90,7 @@ class Climber:
         for _ in range(12):
             if farther := self._farther(summit, inner, *_ATTEMPTS[attempt]):
                 summit = farther
-            elif summit.is_reached or (summit.ascent.outcome is not Outcome.DRIFTING and attempt):
+            elif summit.is_reached or summit.ascent.outcome is Outcome.STUCK:
                 return summit
             elif (attempt := attempt + 1) < len(_ATTEMPTS):
                 summit = self._resumed(summit, inner, _ATTEMPTS[attempt][0])

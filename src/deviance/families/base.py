@@ -159,6 +159,13 @@ class Family:
 
     def learn(self, observed: Observed) -> Self:
         """Take from the whole response what is needed to read any part of it, such as its levels."""
+        has_spread = not self.discrete and any(
+            predictor.spread for predictor in (self.first_stage() or self).predictors
+        )
+        if has_spread and (y := observed.numbers(self.title)).min() == y.max() and self.support.allows(y[:1]).all():
+            raise DataError(
+                f"{observed.name} is {y[0]:g} in every row, so the {self.title} family has no spread to estimate."
+            )
         return self
 
     @property

@@ -119,7 +119,7 @@ class Weibull(TwoParameterFamily):
     def learn(self, observed: Observed) -> Self:
         """As in R, events are coded 0 and 1, or 1 and 2."""
         if observed.form != "Surv":
-            return self
+            return super().learn(observed)
         codes = np.asarray(observed.values)[:, 1]
         return self.changed(censored_code=int(codes.min() >= 1 and codes.max() == 2))
 

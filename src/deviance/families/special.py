@@ -80,7 +80,9 @@ def by_count(function: Callable[[PerRow], PerRow], count: PerRow) -> PerRow:
     """Counts repeat, so a costly function of them is worked out once for each value."""
     if np.size(count) > 64 and (top := count.max()) < count.shape[-1] / 2:
         values, at = function(np.arange(top + 1)), count.astype(np.intp)
-        return np.take_along_axis(values, at, -1) if values.ndim == at.ndim > 1 else values.take(at, -1)
+        if values.ndim > 1 and at.ndim > 1:  # a table for each draw
+            return np.take_along_axis(values[(None,) * (at.ndim - values.ndim)], at, -1)
+        return values.take(at, -1)
     return function(count)
 
 

@@ -89,12 +89,13 @@ def _series(y: PerRow, phi: PerRow, p: PerRow) -> Jet:
 
     top = np.maximum(log_term(centre), log_term(centre + 1))
     total, first_moment, second_moment = np.zeros((3, *rate.shape))
-    for i in range(int(np.max((centre + reach - first) / stride)) + 2):
-        j = first + stride * i
+    steps = np.arange(np.max((centre + reach - first) / stride) + 2).reshape(-1, *[1] * rate.ndim)
+    for some in np.array_split(steps, min(len(steps), len(steps) * rate.size // 20_000 + 1)):  # that stay in cache
+        j = first + stride * some
         term = np.exp(log_term(j) - top)
-        total += term
-        first_moment += term * (j - centre)
-        second_moment += term * (j - centre) ** 2
+        total += term.sum(axis=0)
+        first_moment += (term * (j - centre)).sum(axis=0)
+        second_moment += (term * (j - centre) ** 2).sum(axis=0)
     mean, square = first_moment / total, second_moment / total
     return Jet(
         np.where(is_summable, top + np.log(stride * total / y), -np.log(2 * np.pi * phi * y**p) / 2),

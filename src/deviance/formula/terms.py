@@ -27,9 +27,13 @@ class Formula:
     offsets: tuple[Node, ...]
     cautions: tuple[str, ...] = ()  # where R's reading is unlikely to be what was meant
 
+    def spelt(self, term: Term) -> str:
+        """As it must be written among other terms: a comparison such as `x > 1` needs its brackets back."""
+        return ":".join(f"({name})" if self.variables[name].kind in ("chain", "unary") else name for name in term)
+
     @property
     def right_side(self) -> str:
-        pieces = [":".join(term) for term in self.terms] + [f"offset({node.text})" for node in self.offsets]
+        pieces = [self.spelt(term) for term in self.terms] + [f"offset({node.text})" for node in self.offsets]
         return " + ".join(pieces or ["1"]) if self.intercept else " + ".join(["0", *pieces])
 
     def __str__(self) -> str:
@@ -78,6 +82,8 @@ def updated_formula(old: Formula, text: str) -> str:
     """Put the sides of the old formula in place of the dots of `. ~ . + x`, and simplify."""
     left, right = parse_formula(text)
     response = old.response.text if old.response else ""
+    if left and left.kind in ("chain", "unary") and old.response and old.response.kind in ("chain", "unary"):
+        response = f"({response})"
 
     def filled(side: Node, filling: str) -> str:
         pieces, at = [], side.start

@@ -60,7 +60,7 @@ def numbers(value: Value) -> PerRow:
         raise DataError(
             f"numbers are needed, but there is text such as {listed(map(repr, (words or value.levels)[:3]))}. {advice}"
         )
-    if isinstance(value, str | list | Matrix):
+    if value is None or isinstance(value, str | list | Matrix):
         raise MisuseError("This needs a number or a column of numbers.")
     return np.float64(value) if isinstance(value, int | float) else value
 

@@ -84,8 +84,9 @@ class Dense(Part):
         self.n, self.width = values.shape
 
     def rows(self, rows: Selection) -> Part:
-        is_by_column = self.values.flags.f_contiguous and not isinstance(rows, slice)
-        return Dense(self.values.T.take(rows, axis=1).T if is_by_column else self.values[rows], self.is_small)
+        if self.values.flags.f_contiguous and not isinstance(rows, slice):
+            return Dense(self.values.T.take(rows, axis=1).T, self.is_small)
+        return Dense(self.values[rows], self.is_small)
 
     def columns(self, columns: Integers) -> Part:
         return Dense(self.values[:, columns], self.is_small)

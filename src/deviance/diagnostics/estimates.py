@@ -52,9 +52,7 @@ def check_collinearity(evidence: Evidence, findings: Findings) -> Check:
             f"These are combinations of earlier columns, and were not estimated: {listed(findings.aliased)}.",
             "The other coefficients include their effects.",
             "Remove those terms." if whole else "Merge levels, so that no combination of them is empty.",
-            update(". ~ ." + "".join(f" - {fitted.model.main.formula.spelt(term)}" for term in whole))
-            if whole
-            else None,
+            update(". ~ ." + "".join(f" - {main.formula.spelt(term)}" for term in whole)) if whole else None,
             np.inf,
         )
     inflations = _inflations(evidence)

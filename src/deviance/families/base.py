@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 
 from deviance.arrays import Array, PerRow, per_row, pick
-from deviance.errors import FormulaError, NotDefinedError
+from deviance.errors import DataError, FormulaError, NotDefinedError
 from deviance.families.links import LOG, REALS, BaseLink, Interval, as_link
 from deviance.families.response import NUMBERS, Observed, Response, Support
 from deviance.families.stages import Eta, Pairs, Stages, information_of, without_last

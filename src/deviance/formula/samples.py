@@ -108,7 +108,7 @@ class SampleInMemory(Sample):
 
     def order_statistics(self, ranks: Array) -> Array:
         if self.counts is None:
-            return np.partition(self.values, ranks.astype(int))[ranks.astype(int)]
+            return np.asarray(np.partition(self.values, ranks.astype(int))[ranks.astype(int)])
         order = np.argsort(self.values)
         return np.asarray(self.values[order[np.searchsorted(np.cumsum(self.counts[order]), ranks, side="right")]])
 

@@ -1,0 +1,128 @@
+"""Where the climb starts: from the fit to a sample, and from several places if there may be several peaks."""
+
+from __future__ import annotations
+
+from math import isfinite
+
+import numpy as np
+
+from deviance.arrays import Array
+from deviance.design.information import Information
+from deviance.design.parts import Dense
+from deviance.engine.basis import Basis
+from deviance.engine.objective import Firth, Need, Objective, Ridge
+from deviance.engine.rows import Block, Rows
+from deviance.engine.solver import Ascent, Outcome, Ruler, Stopping, maximize
+from deviance.engine.start import Starter
+from deviance.engine.summit import Climber, Summit
+from deviance.errors import ConvergenceError
+from deviance.families.base import Family
+
+SAMPLE_FROM_ROWS = 8_000
+_MOST_SAMPLE_ROWS = 300_000
+
+
+def scouts_for(rows: Rows) -> Rows:
+    """A few percent of a large table, whose fit gives a close start and a rough information."""
+    size = min(max(min(rows.n // 32, _MOST_SAMPLE_ROWS), 40 * rows.layout.size, 4096), rows.n // 8)
+    return rows.sample(size) if rows.n >= SAMPLE_FROM_ROWS and size >= 12 * rows.layout.size else rows
+
+
+class Search:
+    """The search in one basis. `scouts` are the rows themselves, or a sample of them."""
+
+    def __init__(
+        self, rows: Rows, scouts: Rows, family: Family, basis: Basis, grams: list[Information | None], firth: bool
+    ) -> None:
+        self.family = family
+        self.rows = rows.transformed(basis.apply)
+        self.scouts = self.rows if scouts is rows else scouts.transformed(basis.apply)
+        self.objective = (Firth if firth else Objective)(self.rows, family)
+        self.starter = Starter(self.scouts, family, grams)
+        designs = self.scouts.pool.designs
+        sizes = np.concatenate([design.largest() for design in designs])
+        if not sizes.all():  # a column that is rarely anything but zero
+            largest = np.max(
+                list(self.rows.each(lambda block: np.concatenate([d.largest() for d in block.designs]))), axis=0
+            )
+            sizes = np.where(largest > 0, largest, 1.0)
+        self.ruler = Ruler(sizes, self.rows.layout.slices, [predictor.link.unitless for predictor in family.predictors])
+        self.cost = (
+            _information_cost(self.scouts.pool) if rows.n * len(sizes) > 100_000 and not rows.is_streamed else 1.0
+        )
+
+    def summit(self, start: Array | None) -> Summit:
+        if start is not None and (found := self._climb(start)):
+            return found
+        sampled = None
+        if self.scouts is not self.rows:
+            sampled = self._from_sample()
+            # With several predictors, a limit may be only a plateau onto which the sample led.
+            if sampled and not (sampled.recession and len(self.family.predictors) > 1):
+                return sampled
+            self.starter = Starter(self.rows, self.family)
+        start = self.starter.best(self.objective, self.ruler)
+        starts = [start]
+        if any(predictor.has_peaks for predictor in self.family.predictors):
+            starts = [ascent.point.beta for ascent in self._peaks(self.objective, start, within=0.5)] or starts
+        if found := _highest([*map(self._climb, starts), sampled]):
+            return found
+        raise ConvergenceError("The likelihood overflows at the starting values. Rescale the response or the offset.")
+
+    def _climb(self, start: Array, sampled: Ascent | None = None) -> Summit | None:
+        return Climber(self.objective, self.ruler, self.cost).climb(start, sampled, self.rows.n / self.scouts.n)
+
+    def _peaks(self, objective: Objective, start: Array, within: float) -> list[Ascent]:
+        """The distinct peaks that are `within` a margin of the highest, roughly located."""
+
+        def rough_climb(beta: Array) -> list[Ascent]:
+            if not isfinite((point := objective.at(beta, Need.OBSERVED)).value):
+                return []
+            ascent = maximize(objective, point, self.ruler, Stopping(within / 100, 0, True, 40), cost=self.cost)
+            return [] if ascent.outcome is Outcome.BLOCKED else [ascent]
+
+        if not (found := rough_climb(start)):
+            return []
+        found += [ascent for beta in self.starter.tilted(found[0].point.beta) for ascent in rough_climb(beta)]
+        peaks: list[Ascent] = []
+        for ascent in sorted(found, key=lambda ascent: -ascent.point.value):
+            is_new = all(self.ruler.measure(ascent.beta - peak.beta, peak.beta).relative > 0.2 for peak in peaks)
+            if is_new and (not peaks or ascent.point.value > peaks[0].point.value - within * ascent.spread):
+                peaks.append(ascent)
+        return peaks[:3]
+
+    def _from_sample(self) -> Summit | None:
+        objective = Objective(self.scouts, self.family)
+        start = self.starter.best(objective, self.ruler)
+        if objective.is_quadratic:
+            return self._climb(start)
+        if (strength := self._ridge(objective, start)).any():
+            objective = Ridge(self.scouts, self.family, strength, start)
+        peaks = self._peaks(objective, start, within=10)
+        found = _highest([self._climb(peak.beta, peak) for peak in peaks])
+        return found if found and found.is_reached else None
+
+    def _ridge(self, objective: Objective, start: Array) -> Array:
+        """A quarter of a row's worth for each sparse column, so that levels that are rare in the sample stay put."""
+        strength, sizes = np.zeros(len(start)), self.ruler.sizes
+        for design, at in zip(self.scouts.pool.designs, self.ruler.slices, strict=True):
+            for positions, part in design.parts:
+                strength[at][positions] = part.is_sparse
+        if strength.any() and (information := objective.at(start, Need.OBSERVED).information):
+            per_row = np.abs(information.diagonal()) / (sizes**2 * self.scouts.n)
+            for at in self.ruler.slices:
+                strength[at] *= per_row[at].max(initial=0) * sizes[at] ** 2 / 4
+        return strength
+
+
+def _highest(summits: list[Summit | None]) -> Summit | None:
+    return max(filter(None, summits), key=lambda summit: (summit.is_reached, summit.value), default=None)
+
+
+def _information_cost(block: Block) -> float:
+    """A pass with the information, in passes without it, from rough nanoseconds a row."""
+    parts, k = [part for design in block.designs for _, part in design.parts], len(block.designs)
+    dense = sum(part.entries for part in parts if not part.is_sparse)
+    sparse = sum(part.entries for part in parts if part.is_sparse)
+    speed = 8 if any(isinstance(part, Dense) and part.width <= 32 for part in parts) else 30
+    return 1 + (dense**2 / speed + sparse * (dense + sparse) + 2 * k * k) / (10 * k + dense / 2 + 2 * sparse)

@@ -15,6 +15,7 @@ from deviance.diagnostics.verdicts import ALPHA, Check, update
 from deviance.errors import FormulaError, listed
 from deviance.families.response import Response
 from deviance.families.stages import Eta
+from deviance.formula.terms import spelt
 from deviance.inference.fitted import Fitted
 
 NAME = "dispersion"
@@ -148,7 +149,7 @@ def part_gains(evidence: Evidence, linearized: Linearized, k: int) -> tuple[list
 
 def part_formula(old: str | None, effects: list[Effect]) -> str:
     start = "~ " if old is None or old.replace(" ", "") == "~1" else f"{old} + "
-    return start + " + ".join(effect.node.text for effect in effects)
+    return start + " + ".join(spelt((effect.node.text,)) for effect in effects)
 
 
 def spread_gains(evidence: Evidence) -> tuple[list[Gain[list[Effect]]], list[Effect]]:

@@ -9,6 +9,7 @@ from deviance.diagnostics.added import inverse_root
 from deviance.diagnostics.evidence import Evidence
 from deviance.diagnostics.verdicts import Check, update
 from deviance.errors import counted, listed
+from deviance.formula.terms import spelt
 from deviance.inference.findings import Findings
 from deviance.inference.fitted import Fitted
 
@@ -52,7 +53,7 @@ def check_collinearity(evidence: Evidence, findings: Findings) -> Check:
             f"These are combinations of earlier columns, and were not estimated: {listed(findings.aliased)}.",
             "The other coefficients include their effects.",
             "Remove those terms." if whole else "Merge levels, so that no combination of them is empty.",
-            update(". ~ ." + "".join(f" - {main.formula.spelt(term)}" for term in whole)) if whole else None,
+            update(". ~ ." + "".join(f" - {spelt(term)}" for term in whole)) if whole else None,
             np.inf,
         )
     inflations = _inflations(evidence)
@@ -63,7 +64,7 @@ def check_collinearity(evidence: Evidence, findings: Findings) -> Check:
         return Check(name, "pass", f"The largest variance inflation is {size:.1f}.", size=size, test=test)
     high = [variable for variable, inflation in inflations.items() if inflation > MOST_INFLATION]
     last = next(variable for variable in reversed(high) if inflations[variable] > size / 2)
-    removed = "".join(f" - {main.formula.spelt(term)}" for term in main.formula.terms if last in term)
+    removed = "".join(f" - {spelt(term)}" for term in main.formula.terms if last in term)
     return Check(
         name,
         "flag",

@@ -16,7 +16,7 @@ from deviance.diagnostics.evidence import Effect, Evidence
 from deviance.diagnostics.verdicts import ALPHA, Check, update
 from deviance.errors import listed
 from deviance.families.links import UNIT
-from deviance.formula.terms import Formula, read_formula
+from deviance.formula.terms import Formula, read_formula, spelt
 
 NAME, TEST = "mean_structure", "score tests of added terms"
 MOST_INTERACTING = 12
@@ -118,7 +118,7 @@ def _omissions(evidence: Evidence) -> Iterator[tuple[Omission, Array]]:
     for a, b in combinations(sorted(strongest, key=lambda effect: effect.term.start), 2):
         if frozenset((a.node.text, b.node.text)) not in present and not set(a.node.names()) & set(b.node.names()):
             columns = (a.few_columns[:, :, None] * b.few_columns[:, None, :]).reshape(evidence.n, -1)
-            yield Omission(f"an interaction of {a.name} with {b.name}", f"{a.node.text}:{b.node.text}"), columns
+            yield Omission(f"an interaction of {a.name} with {b.name}", spelt((a.node.text, b.node.text))), columns
     if np.ndim(offset := evidence.block.offsets[0]) and np.ptp(offset) > 0:
         nodes = () if model.has_array_offset else model.offset_nodes(0)
         text = " + ".join(node.text for node in nodes)
@@ -211,7 +211,7 @@ def _repairs(evidence: Evidence, first: Omission) -> tuple[list[str], str]:
         words[omission.words], formula = None, omission.repaired(formula)
         trial = evidence.trial(formula=str(formula))
         omission = next((fault.about for fault in _examined(trial)[1] if fault.about.new), None) if trial else None
-    before, after = ({frozenset(term): f.spelt(term) for term in f.terms} for f in (old, formula))
+    before, after = ({frozenset(term): spelt(term) for term in f.terms} for f in (old, formula))
     removed = "".join(f" - {text}" for term, text in before.items() if term not in after)
     added = "".join(f" + {text}" for term, text in after.items() if term not in before)
     return list(words), f". ~ .{removed}{added}" + " + 1" * (formula.intercept and not old.intercept)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TypeAlias
 
-from deviance.formula.syntax import Node, column_node, parse_formula
+from deviance.formula.syntax import Node, column_node, parse_expression, parse_formula
 
 MAX_TERMS = 10_000
 
@@ -16,6 +16,18 @@ Term: TypeAlias = tuple[str, ...]
 _Terms: TypeAlias = list[frozenset[str]]
 
 _SMOOTHS = ("s", "te", "ti", "t2", "lo")
+
+
+def spelt(term: Term) -> str:
+    """As it must be written among other terms: a comparison such as `x > 1` needs its brackets back."""
+    return ":".join(f"({name})" if _is_loose(name) else name for name in term)
+
+
+def _is_loose(text: str) -> bool:
+    if text.isidentifier():
+        return False
+    node = parse_expression(text)
+    return node.kind == "unary" or (node.kind == "chain" and node.words[0] != ":")
 
 
 @dataclass(frozen=True)
@@ -27,13 +39,9 @@ class Formula:
     offsets: tuple[Node, ...]
     cautions: tuple[str, ...] = ()  # where R's reading is unlikely to be what was meant
 
-    def spelt(self, term: Term) -> str:
-        """As it must be written among other terms: a comparison such as `x > 1` needs its brackets back."""
-        return ":".join(f"({name})" if self.variables[name].kind in ("chain", "unary") else name for name in term)
-
     @property
     def right_side(self) -> str:
-        pieces = [self.spelt(term) for term in self.terms] + [f"offset({node.text})" for node in self.offsets]
+        pieces = [spelt(term) for term in self.terms] + [f"offset({node.text})" for node in self.offsets]
         return " + ".join(pieces or ["1"]) if self.intercept else " + ".join(["0", *pieces])
 
     def __str__(self) -> str:

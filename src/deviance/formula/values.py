@@ -28,7 +28,7 @@ class Matrix:
         """The rows in which some stored value passes the test."""
         if isinstance(self.values, np.ndarray):
             return np.asarray(test(self.values).any(axis=1))
-        return np.diff(np.append(0, np.cumsum(test(self.values.data)))[self.values.indptr]) > 0
+        return np.asarray(np.diff(np.append(0, np.cumsum(test(self.values.data)))[self.values.indptr]) > 0)
 
     def __getitem__(self, rows: Selection) -> Matrix:
         return Matrix(self.values[rows], self.labels, self.kind)

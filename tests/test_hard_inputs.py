@@ -207,6 +207,23 @@ def test_an_optimum_on_the_edge():
         assert fit.predict({"x": [-1]}).isna().all()
 
 
+@pytest.mark.parametrize("origin", [2e3, 1e6, 1.7e8])
+@pytest.mark.parametrize(("family", "link"), [("binomial", "log"), ("binomial", "identity"), ("poisson", "identity")])
+def test_an_edge_with_a_column_far_from_zero(family, link, origin):
+    x, y = np.repeat(np.arange(5.0), 6), np.concatenate([np.arange(6) < k for k in (0, 1, 3, 6, 6)])
+    near, far = (dv.glm("y ~ x", {"x": x + shift, "y": y}, family, link) for shift in (0, origin))
+    np.testing.assert_allclose(far.fitted, near.fitted, atol=1e-5)
+    assert far.deviance == pytest.approx(near.deviance, rel=1e-5)
+
+
+def test_an_inverse_gaussian_mean_that_overflows():
+    data = groups().assign(y=lambda d: np.exp(d["x"]) * (1 + d["count"] / 10))
+    data.loc[0, ["x", "y"]] = 2000, 1e3
+    fit = dv.glm("y ~ x", data, "inverse_gaussian", "log")
+    assert fit.deviance == pytest.approx(fit.update(data=data[1:]).deviance + 1e-3)
+    assert np.isfinite(fit.se).all()
+
+
 def test_an_edge_and_separation_together():
     data = {"g": np.repeat(list("abc"), 8), "y": [1, 0] * 4 + [1] * 8 + [0] * 8}
     fit = separated("y ~ g", data, "binomial", "log")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from deviance.data.parallel import single_threaded_blas
 from deviance.design.information import Covariance
 from deviance.engine.basis import Basis
 from deviance.engine.limits import Limit
+from deviance.engine.objective import Need, Objective
 from deviance.engine.rows import Block, Rows
 from deviance.engine.search import Search, scouts_for
 from deviance.engine.solver import Iterate
@@ -87,11 +88,24 @@ def estimate(rows: Rows, family: Family, *, firth: bool = False, start: Array | 
             basis = Basis.find(rows, family.predictors, weights, improving=basis)[0]
             search = Search(rows, rows, family, basis, [None] * len(grams), firth)
             summit = search.summit(basis.reduce(beta))
-        if not summit.is_reached:
+        found = _mapped_back(summit, basis) if summit.is_reached else None
+        if found and not basis.is_plain and (found.limit or found.rows_on_edge):
+            found = _confirmed(found, rows, family, summit.ascent.spread)
+        if found is None:
             moves = np.zeros(len(basis.aliased))
             moves[~basis.aliased] = np.abs(summit.widened(summit.ascent.step)) * search.ruler.sizes
             raise NoMaximumError(moves > 0.1 * moves.max())
-        return _mapped_back(summit, basis)
+        return found
+
+
+def _confirmed(found: Estimate, rows: Rows, family: Family, spread: float) -> Estimate | None:
+    """Rounding in the user's coefficients can put a row just over the edge, or, far out, lose the fit altogether."""
+    objective, inward = Objective(rows.transformed(found.settle), family), found.path[0].beta - found.beta
+    for share in (0, 1e-10, 1e-8, 1e-6):
+        value = objective.at(beta := found.beta + share * inward, Need.VALUE).value
+        if value > found.value - 1e-9 * abs(found.value) - 1e-3 * spread:
+            return replace(found, beta=beta)
+    return None
 
 
 def _is_doubtful(summit: Summit) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from deviance.arrays import PerRow
+from deviance.arrays import Array, PerRow
 from deviance.families.base import Family, Predictor
 from deviance.families.links import LOG, POSITIVE, BaseLink, as_link
 from deviance.families.response import POSITIVE_NUMBERS, Observed, Response
@@ -95,9 +95,13 @@ class PowerVariance(ExponentialDispersion):
             return 2 * (np.where(y > 0, y * log_ratio(y, mu), 0) - (y - mu))
         if np.all(p == 2):
             return 2 * ((y - mu) / mu - log_ratio(y, mu))
-        t = log_ratio(y, mu)
-        general = y * mu ** (1 - p) * np.expm1((1 - p) * t) / (1 - p) - mu ** (2 - p) * np.expm1((2 - p) * t) / (2 - p)
+        t = self.link.log_mean(eta).value - np.log(y)  # past a power of 2, even an infinite mean has a finite deviance
+        general = y ** (2 - p) * (np.expm1((2 - p) * t) / (2 - p) - np.expm1((1 - p) * t) / (1 - p))
         return 2 * np.where(y > 0, general, mu ** (2 - p) / (2 - p))
+
+    def pearson_residuals(self, response: Response, eta: Eta) -> Array:
+        y, mu = response.y, self.mean(eta)
+        return np.asarray((np.where(y > 0, y / mu, 0.0) - 1) * np.sqrt(response.weight * mu ** (2 - self.power)))
 
     def advice(self, refused: float) -> str:
         if refused == 0:

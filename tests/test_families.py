@@ -222,6 +222,7 @@ def test_a_link_must_match_its_inverse():
     ("formula", "arguments", "phrase"),
     [
         ("y ~ g", {}, 'use family="poisson"'),
+        ("2 * x + 1 ~ x", {}, "fits the rows exactly"),
         ("y > 2 ~ g", {}, 'use family="binomial"'),
         ("y + 1 ~ g", {"family": "gamma"}, "a positive coefficient lowers the mean"),
         ("y ~ g", {"family": "poisson"}, "Baseline level: g = a"),

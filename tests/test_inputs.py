@@ -69,6 +69,11 @@ def test_declared_levels_keep_their_order_and_unused_ones_go():
         assert list(poisson(form, "y ~ g").coef.index) == ["Intercept", "g[mid]", "g[hi]"]
 
 
+def test_levels_are_named_as_pandas_prints_them():
+    data = table().assign(band=lambda d: pd.cut(d["x"], [-1, 50, 100]))
+    assert list(poisson(data, "y ~ band").coef.index) == ["Intercept", "band[(50, 100]]"]
+
+
 def test_dates_and_times_of_any_library_are_days():
     data = table()
     days = pd.Timestamp("1970-01-01") + pd.to_timedelta(data["x"] + 20_000, unit="D")
@@ -220,6 +225,7 @@ def changed(column, row, value):
         (lambda: poisson(pd.concat([table(), table()["z"]], axis=1)), "2 columns named 'z'"),
         (lambda: poisson(table().head(4), "y ~ x * z * w"), "8 coefficients but only 4 rows"),
         (lambda: poisson(table().assign(z=1e200)), "too large"),
+        (lambda: poisson(table().assign(z=lambda d: d["z"] * 1e-170)), "too small"),
         (lambda: poisson(table().assign(z=1j)), "complex"),
         (lambda: poisson({"y": [1, 2], "x": [1]}), "equally many"),
         (lambda: poisson(np.ones((3, 3))), "glm_arrays"),

@@ -120,7 +120,9 @@ def holds_times(values: Any) -> bool:
 
 
 def _listed(index: pd.Index) -> list[Any]:
-    return list(index.array.__arrow_array__().to_pylist() if hasattr(index.array, "__arrow_array__") else index)
+    """pandas hands over Arrow's strings slowly, one by one."""
+    is_arrow_text = isinstance(index.array, pd.arrays.ArrowStringArray)
+    return list(index.array.__arrow_array__().to_pylist() if is_arrow_text else index)
 
 
 def _text(values: Any) -> Factor:

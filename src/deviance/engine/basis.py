@@ -102,7 +102,11 @@ def _condition(
         vectors = np.hstack([recipe.combinations[:, settled], vectors])
         is_aliased = np.zeros(len(columns), dtype=bool)
         if drop:
-            left = np.sqrt(rows.total(lambda block, t=vectors: _squares(design_of(block), t)))  # type: ignore[misc]
+            is_zero = norms[columns] < 1e-140  # or so small that its squares underflow, which magnifying shows
+            magnified = vectors * np.where(is_zero, 1e150, 1.0)
+            left = np.sqrt(rows.total(lambda block, t=magnified: _squares(design_of(block), t)))  # type: ignore[misc]
+            if left[is_zero].any():
+                raise DataError("A predictor is too small to square (below 1e-140). Rescale it.")
             rounding = 16 * np.finfo(float).eps * (norms @ np.abs(vectors))
             is_aliased = left <= np.maximum(ALIASED_BELOW * norms[columns], rounding)
         if is_aliased.any():

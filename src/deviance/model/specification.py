@@ -46,6 +46,8 @@ class Specification:
     functions: Functions | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.formula, str | Formula):
+            raise FormulaError(f'The formula comes first, as text such as "y ~ x", not {type(self.formula).__name__}.')
         require_choice("method", self.method, ("ml", "firth"))
         require_choice("cov", self.cov, ("model", "HC0", "HC1", "HC2", "HC3"))
         require_choice("missing", self.missing, ("drop", "raise"))

@@ -110,7 +110,11 @@ def _coefficients(fitted: Fitted) -> list[list[str]]:
     pvalues, shown = wald.two_sided(statistics, fitted.df_tests), np.flatnonzero(fitted.model.is_coefficient)
     rows = [["", "estimate", "std. error", "95% lower", "95% upper", "z" if np.isinf(fitted.df_tests) else "t", "p"]]
     for j in shown[:MOST_COEFFICIENTS]:
-        cells = [*(number(column[j]) for column in columns), f"{statistics[j]:.2f}", pvalue(pvalues[j])]
+        cells = [
+            *(number(column[j]) for column in columns),
+            f"{statistics[j]:.2f}" if abs(statistics[j]) < 1e9 else number(statistics[j]),
+            pvalue(pvalues[j]),
+        ]
         if not np.isfinite(fitted.standard_errors[j]):
             cells = [
                 "aliased" if estimate.aliased[j] else "undefined" if np.isnan(columns[0][j]) else cells[0],
@@ -183,6 +187,8 @@ def _notes(fitted: Fitted, findings: Findings, highlights: Highlights) -> Iterat
         yield f"Not estimated, being combinations of earlier columns (aliased): {listed(findings.aliased)}."
     if family.dispersion is None and not fitted.df_residual:
         yield "There are as many coefficients as rows, so the dispersion and standard errors cannot be estimated."
+    elif family.dispersion is None and _is_exact(fitted):
+        yield "The model fits the rows exactly, so the standard errors and tests show only rounding."
     if fitted.specification.has_default_family and (hint := _family_hint(fitted)):
         yield hint
     yield from model_notes(model, fitted.cases)
@@ -208,6 +214,14 @@ def model_notes(model: Model, cases: Cases) -> Iterator[str]:
     if family.link.is_decreasing:
         yield f"Under the {family.link.name} link, a positive coefficient lowers the mean."
     yield from (p.effect for p, coding in zip(model.predictors, model.codings, strict=True) if coding and p.effect)
+
+
+def _is_exact(fitted: Fitted) -> bool:
+    """Whether the Pearson residuals are no larger than the rounding of the response."""
+    pool, family = fitted.solution.rows.pool, fitted.family
+    with np.errstate(all="ignore"):
+        variance = family.variance(fitted.solution.eta(pool), pool.response)
+        return bool(fitted.dispersion <= 1e-28 * np.median(pool.response.weight * pool.response.y**2 / variance))
 
 
 def _family_hint(fitted: Fitted) -> str | None:

@@ -57,5 +57,5 @@ class Coordinates:
 
     @cached_property
     def ruler(self) -> Ruler:
-        sizes = np.max(list(self.rows.each(lambda block: np.concatenate([d.largest() for d in block.designs]))), axis=0)
+        sizes = np.max(list(self.rows.each(Block.largest)), axis=0)
         return Ruler(sizes, self.model.slices, [predictor.link.unitless for predictor in self.model.predictors])

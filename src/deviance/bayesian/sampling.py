@@ -24,8 +24,9 @@ from deviance.errors import ConvergenceError, DataError, FormulaError, NotDefine
 from deviance.families.base import Family
 from deviance.inference.fitted import with_constants
 from deviance.inference.simulation import require_count
+from deviance.model.cases import Cases
 from deviance.model.model import Model
-from deviance.model.preparation import Cases, prepare
+from deviance.model.preparation import prepare
 from deviance.model.specification import Specification
 
 if TYPE_CHECKING:

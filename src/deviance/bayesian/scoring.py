@@ -25,16 +25,9 @@ def predictors_at(block: Block, points: Array) -> list[Array]:
     eta, start = [], 0
     for k, (design, offset) in enumerate(zip(block.designs, block.offsets, strict=True)):
         own = points[:, start : (start := start + design.width)]
-        if k and design.is_constant:
-            values = own
-        else:
-            values = own @ (design.parts[0][1] if _is_one_array(design) else design).array().T
+        values = own if k and design.is_constant else own @ (design.only or design).array().T
         eta.append(values if offset is None else values + offset)
     return eta
-
-
-def _is_one_array(design: Design) -> bool:
-    return len(design.parts) == 1 and bool((design.parts[0][0] == np.arange(design.width)).all())
 
 
 def row_pieces(block: Block, most: int) -> list[Block]:

@@ -83,6 +83,10 @@ class Block:
         """The sum over the rows, each taken as often as it occurred."""
         return weighted_sum(values, self.frequencies, self.n)
 
+    def largest(self) -> Array:
+        """The largest absolute value in each column of the designs."""
+        return np.concatenate([design.largest() for design in self.designs])
+
     def pushed(self, direction: Array) -> Block:
         return replace(
             self, push=tuple(np.where(np.abs(p) > _PUSH_NOISE, p, 0.0)[()] for p in self.products(direction))

@@ -39,12 +39,9 @@ class Search:
         self.scouts = self.rows if scouts is rows else scouts.transformed(basis.apply)
         self.objective = (Firth if firth else Objective)(self.rows, family)
         self.starter = Starter(self.scouts, family, grams)
-        designs = self.scouts.pool.designs
-        sizes = np.concatenate([design.largest() for design in designs])
+        sizes = self.scouts.pool.largest()
         if not sizes.all():  # a column that is rarely anything but zero
-            largest = np.max(
-                list(self.rows.each(lambda block: np.concatenate([d.largest() for d in block.designs]))), axis=0
-            )
+            largest = np.max(list(self.rows.each(Block.largest)), axis=0)
             sizes = np.where(largest > 0, largest, 1.0)
         self.ruler = Ruler(sizes, self.rows.layout.slices, [predictor.link.unitless for predictor in family.predictors])
         self.cost = (

@@ -17,9 +17,9 @@ from deviance.inference import goodness, wald
 from deviance.inference.findings import Findings
 from deviance.inference.fitted import Fitted, fit_model
 from deviance.inference.prediction import Predictions, counts_to_predict
+from deviance.model.cases import Cases
 from deviance.model.model import Model
 from deviance.model.new_rows import Target, new_rows
-from deviance.model.preparation import Cases
 
 if TYPE_CHECKING:
     from deviance.present.summary import Summary

@@ -13,8 +13,8 @@ from deviance.engine.rows import Block
 from deviance.errors import ComparisonError, listed
 from deviance.families.base import Family
 from deviance.inference.fitted import Fitted
+from deviance.model.cases import Cases
 from deviance.model.model import Model
-from deviance.model.preparation import Cases
 
 SAMPLE = 50_000  # rows that are compared one by one
 

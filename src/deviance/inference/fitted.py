@@ -16,8 +16,9 @@ from deviance.engine.rows import Block, Rows
 from deviance.errors import ConvergenceError, FormulaError, listed
 from deviance.families.base import Family
 from deviance.families.stages import Eta
+from deviance.model.cases import Cases
 from deviance.model.model import Model
-from deviance.model.preparation import Cases, prepare
+from deviance.model.preparation import prepare
 from deviance.model.specification import Specification
 
 RowFunction = Callable[[Block, Eta], PerRow]

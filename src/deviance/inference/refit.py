@@ -76,7 +76,7 @@ class Refitter:
         self.has_peaks = any(predictor.has_peaks for predictor in fitted.model.predictors)
         self._used, self._source = ~self.estimate.aliased, (rows := fitted.solution.source)
         self._has_aliased = bool(self.estimate.aliased.any())
-        self.sizes: Array = reduce(np.maximum, rows.each(largest_values))
+        self.sizes: Array = reduce(np.maximum, rows.each(Block.largest))
         self.sizes[self.sizes == 0] = 1.0
         if self._has_aliased:
             rows = rows.transformed(lambda block: block.restricted(self._used))
@@ -189,7 +189,3 @@ class Refitter:
         """By how much the rank falls without these coefficients."""
         combinations = self.testable(dropped)
         return int(np.count_nonzero(dropped) if combinations is None else combinations.shape[1])
-
-
-def largest_values(block: Block) -> Array:
-    return np.concatenate([design.largest() for design in block.designs])

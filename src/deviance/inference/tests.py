@@ -20,7 +20,7 @@ from deviance.inference.goodness import NullModel
 from deviance.inference.hypotheses import Test, wald_distance
 from deviance.inference.parameters import has_spread
 from deviance.inference.progress import tracked
-from deviance.inference.refit import Refit, Refitter, largest_values
+from deviance.inference.refit import Refit, Refitter
 from deviance.inference.terms import ModelTerm, columns_of, model_terms
 
 TITLES = {"lrt": "likelihood-ratio", "F": "F", "score": "score", "wald": "Wald"}
@@ -159,7 +159,7 @@ class Highlights:
         pvalues = wald.two_sided(wald.statistics(fitted), fitted.df_tests)
         if not len(weak := np.flatnonzero((pvalues > 0.01) & ~self.null.free)):
             return {}
-        sizes = largest_values(fitted.solution.source.pool)
+        sizes = fitted.solution.source.pool.largest()
         moves = np.abs(fitted.estimate.beta * sizes)[weak]
         suspects = weak[np.argsort(-moves)[: min(np.count_nonzero(moves > 2), most)]]
         masks = [np.arange(len(sizes)) == j for j in suspects]

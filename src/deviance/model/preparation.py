@@ -13,7 +13,7 @@ from deviance.families.base import Family
 from deviance.formula.coding import Coding, Shape, code
 from deviance.formula.evaluate import Scope
 from deviance.formula.terms import Formula
-from deviance.model.cases import Cases as Cases
+from deviance.model.cases import Cases
 from deviance.model.model import Model
 from deviance.model.specification import Specification
 from deviance.model.variables import Variables, read_formulas

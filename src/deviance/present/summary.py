@@ -16,8 +16,8 @@ from deviance.inference import goodness, wald
 from deviance.inference.findings import Findings
 from deviance.inference.fitted import Fitted
 from deviance.inference.tests import Highlights
+from deviance.model.cases import Cases
 from deviance.model.model import Model
-from deviance.model.preparation import Cases
 from deviance.model.specification import PART_ARGUMENTS, Specification
 from deviance.present.testing import p_equals, phrase
 from deviance.present.text import aligned, number, pvalue, wrapped

@@ -58,4 +58,4 @@ class Coordinates:
     @cached_property
     def ruler(self) -> Ruler:
         sizes = np.max(list(self.rows.each(Block.largest)), axis=0)
-        return Ruler(sizes, self.model.slices, [predictor.link.unitless for predictor in self.model.predictors])
+        return Ruler.of(sizes, self.model.slices, self.model.family)

@@ -119,3 +119,8 @@ def missing_in(column: Column) -> Mask:
 def parse_numbers(levels: Sequence[str]) -> Array:
     """The number that each text spells, or NaN."""
     return np.asarray(pd.to_numeric(pd.Series(levels, dtype=object).str.strip(), errors="coerce"), dtype=float)
+
+
+def words_among(levels: Sequence[str]) -> list[str]:
+    """The texts that spell no number."""
+    return [level for level, x in zip(levels, parse_numbers(levels), strict=True) if np.isnan(x)]

@@ -43,7 +43,7 @@ class Search:
         if not sizes.all():  # a column that is rarely anything but zero
             largest = np.max(list(self.rows.each(Block.largest)), axis=0)
             sizes = np.where(largest > 0, largest, 1.0)
-        self.ruler = Ruler(sizes, self.rows.layout.slices, [predictor.link.unitless for predictor in family.predictors])
+        self.ruler = Ruler.of(sizes, self.rows.layout.slices, family)
         self.cost = (
             _information_cost(self.scouts.pool) if rows.n * len(sizes) > 100_000 and not rows.is_streamed else 1.0
         )

@@ -16,8 +16,11 @@ import numpy as np
 from deviance.arrays import Array
 from deviance.design.information import Factorization
 from deviance.engine.objective import Need, Objective, Point
+from deviance.families.base import Family
 
 MAX_ITERATIONS = 150
+# From this cost of a pass with the information, in passes without it, it pays to do without where possible.
+COSTLY = 1.5
 
 # A step that changes no linear predictor by more than this leaves standard errors right to about 1e-7.
 _SETTLED = 3e-7
@@ -52,6 +55,10 @@ class Ruler:
     sizes: Array
     slices: list[slice]
     unitless: list[bool]
+
+    @staticmethod
+    def of(sizes: Array, slices: list[slice], family: Family) -> Ruler:
+        return Ruler(sizes, slices, [predictor.link.unitless for predictor in family.predictors])
 
     def measure(self, step: Array, beta: Array) -> Movement:
         moves, extents = np.abs(step * self.sizes).tolist(), np.abs(beta * self.sizes).tolist()
@@ -250,7 +257,7 @@ def _next_need(
     if passes(rate) <= 1:
         return objective.final_need
     now, later = (wait + cost + max(passes(newton_rate(rate**wait), rate**wait), 1) for wait in (1, 2))
-    return Need.OBSERVED if cost < 1.5 or now <= min(later, passes(rate)) else Need.SCORE
+    return Need.OBSERVED if cost < COSTLY or now <= min(later, passes(rate)) else Need.SCORE
 
 
 def _line_search(
@@ -266,10 +273,9 @@ def _line_search(
     """The first acceptable point along the step, and whether the edge of the valid region was in the way."""
     length, was_blocked = 1.0, False
     noise = 1e-10 * (abs(point.value) + objective.rows.n * spread)
+    retry = Need.SCORE if cost >= COSTLY else Need.OBSERVED
     for attempt in range(50):
-        trial = objective.at(
-            point.beta + length * step, Need.SCORE if attempt and cost >= 1.5 else Need.OBSERVED if attempt else need
-        )
+        trial = objective.at(point.beta + length * step, retry if attempt else need)
         gain = trial.value - point.value
         was_blocked |= trial.is_outside
         # A gain that is lost in the rounding of the values still shows in the slopes at both ends.

@@ -12,7 +12,7 @@ from deviance.design.information import Covariance, Factorization
 from deviance.engine.edge import Edge
 from deviance.engine.limits import Recession, find_recession, with_drift
 from deviance.engine.objective import Need, Objective
-from deviance.engine.solver import Ascent, Iterate, Outcome, Ruler, Stopping, maximize
+from deviance.engine.solver import COSTLY, Ascent, Iterate, Outcome, Ruler, Stopping, maximize
 
 # For each further attempt to explain a drift: how level the likelihood must be, and how near its limit a row.
 _ATTEMPTS = [(1e-6, 1e-4), (1e-8, 1e-6), (1e-11, 1e-9)]
@@ -65,7 +65,7 @@ class Climber:
             floor = promised - abs(promised) - self.objective.rows.n * spread
             if sampled.outcome is Outcome.CONVERGED and sampled.factorization.is_definite:
                 rough = Factorization(sampled.factorization.information.adjusted(times))
-        point = self.objective.at(start, Need.SCORE if rough and self.cost >= 1.5 else Need.OBSERVED)
+        point = self.objective.at(start, Need.SCORE if rough and self.cost >= COSTLY else Need.OBSERVED)
         if not point.value > floor:
             return None
         stopping = Stopping.for_rows(self.objective.rows.n)

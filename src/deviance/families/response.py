@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deviance.arrays import Array, Mask, PerRow, Selection, pick
-from deviance.data.columns import Factor, label, parse_numbers
+from deviance.data.columns import Factor, label, words_among
 from deviance.errors import DataError, counted, listed
 
 
@@ -114,7 +114,7 @@ class Observed:
         if self.values.origin == "logical":
             return self.values.codes.astype(float)
         levels = self.values.used_levels()
-        words = [level for level, x in zip(levels, parse_numbers(levels), strict=True) if np.isnan(x)]
+        words = words_among(levels)
         advice = "For categories use the family binomial, multinomial or ordinal."
         if len(words) < len(levels) / 2:
             advice = "Correct those values, or leave their cells empty." if words else "Convert it to numbers."

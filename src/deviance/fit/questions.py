@@ -155,13 +155,9 @@ class Questions(Estimates):
         `kind="confidence"` is for the mean, and "prediction" for a new response. The latter depends on the
         new rows' `weights`, or trials: a number, an array or a column's name, and by default 1.
         """
-        from deviance.inference.intervals import intervals, with_weights
+        from deviance.inference.intervals import intervals, weighted_target
 
-        target = self._target(data)
-        if weights is not None and (data is None or kind != "prediction"):
-            raise FormulaError('weights= is for the new rows of kind="prediction".')
-        if kind == "prediction" and data is not None:
-            target = with_weights(self.family, self._fitted.specification, target, data, weights)
+        target = weighted_target(self.family, self._fitted.specification, self._target(data), data, weights, kind)
         values = intervals(self._fitted, target, kind, level, scale, checked=data is not None)
         return interval_table(self._model, values, target.index)
 

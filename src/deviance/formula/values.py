@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from deviance.arrays import Array, Mask, PerRow, Selection
-from deviance.data.columns import LOGICAL_LEVELS, Column, Factor, missing_in, parse_numbers
+from deviance.data.columns import LOGICAL_LEVELS, Column, Factor, missing_in, words_among
 from deviance.errors import DataError, listed
 
 
@@ -55,7 +55,7 @@ def numbers(value: Value) -> PerRow:
     if isinstance(value, Factor):
         if set(value.levels) <= set(LOGICAL_LEVELS):
             return value.lookup([level == "True" for level in value.levels])
-        words = [level for level, x in zip(value.levels, parse_numbers(value.levels), strict=True) if np.isnan(x)]
+        words = words_among(value.levels)
         advice = "Correct those values, or leave their cells empty." if words else "Convert it with as.numeric()."
         raise DataError(
             f"numbers are needed, but there is text such as {listed(map(repr, (words or value.levels)[:3]))}. {advice}"

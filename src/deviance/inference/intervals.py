@@ -12,7 +12,7 @@ from deviance.arrays import Array, PerRow
 from deviance.data.table import as_table
 from deviance.design.information import Covariance
 from deviance.engine.rows import Block, RowsInMemory
-from deviance.errors import DataError, NotDefinedError, require_choice, warn
+from deviance.errors import DataError, FormulaError, NotDefinedError, require_choice, warn
 from deviance.families.base import Family
 from deviance.families.links import LOG, LOGIT
 from deviance.families.response import Response
@@ -57,7 +57,18 @@ def require_interval(family: Family, kind: str, scale: str) -> None:
         raise NotDefinedError('A category has no prediction interval. kind="confidence" bounds the chance of each.')
 
 
-def with_weights(family: Family, specification: Specification, target: Target, data: Any, weights: Any) -> Target:
+def weighted_target(
+    family: Family, specification: Specification, target: Target, data: Any, weights: Any, kind: str
+) -> Target:
+    """Only a prediction for new rows depends on their weights; the fitted rows have their own."""
+    if kind == "prediction" and data is not None:
+        return _with_weights(family, specification, target, data, weights)
+    if weights is not None:
+        raise FormulaError('weights= is for the new rows of kind="prediction".')
+    return target
+
+
+def _with_weights(family: Family, specification: Specification, target: Target, data: Any, weights: Any) -> Target:
     """New rows with their prior weights, which are the trials, or the exposure of a rate, where there are any."""
     values = np.ones(len(target.index))
     if weights is not None:

@@ -81,8 +81,7 @@ class Refitter:
         if self._has_aliased:
             rows = rows.transformed(lambda block: block.restricted(self._used))
         self._objective = (Firth if self.is_firth else Objective)(rows, self.family)
-        unitless = [predictor.link.unitless for predictor in fitted.model.predictors]
-        self._ruler = Ruler(self.sizes[self._used], rows.layout.slices, unitless)
+        self._ruler = Ruler.of(self.sizes[self._used], rows.layout.slices, self.family)
         self._is_large = rows.n * rows.layout.size > _LARGE and not self.is_firth
         # Under huge counts, say, the objective is so large that a difference of two has few digits left.
         is_plain = not (self.is_firth or has_spread(fitted))

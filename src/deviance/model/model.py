@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from deviance.arrays import Mask, PerRow
-from deviance.data.columns import Factor, as_factor, parse_numbers
+from deviance.data.columns import Factor, as_factor, parse_numbers, words_among
 from deviance.design.matrix import Design, from_matrix, from_runs, is_small
 from deviance.errors import DataError, listed, suggestion
 from deviance.families.base import Family, Predictor
@@ -111,10 +111,9 @@ def _conformed(name: str, shape: Shape, frame: Frame) -> Variable:
     """A variable as the fit saw it: numbers where it had numbers, and its levels where it had a factor."""
     variable = frame.variables[name]
     if shape.labels is None:
-        is_spelt = isinstance(variable, Factor) and not np.isnan(parse_numbers(variable.levels)).any()
-        return (
-            spelt_numbers(variable) if isinstance(variable, Factor) and is_spelt else frame.numbers(name, "predictor")
-        )
+        if isinstance(variable, Factor) and not words_among(variable.levels):
+            return np.asarray(spelt_numbers(variable))
+        return frame.numbers(name, "predictor")
     if not shape.is_factor or isinstance(variable, Matrix):
         return variable
     factor = as_factor(variable)

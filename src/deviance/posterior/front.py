@@ -125,15 +125,12 @@ class Posterior(Modelled):
 
         `weights` are the new rows' prior weights or trials.
         """
-        from deviance.inference.intervals import require_interval, with_weights
+        from deviance.inference.intervals import require_interval, weighted_target
 
         require_choice("kind", kind, ("credible", "confidence", "prediction"))
         predictive, target, is_new = self._predictive, self._target(data), kind == "prediction"
         require_interval(self.family, "prediction" if is_new else "confidence", scale)
-        if is_new and data is not None:
-            target = with_weights(self.family, self._sampled.specification, target, data, weights)
-        elif weights is not None:
-            raise FormulaError('weights= is for the new rows of kind="prediction".')
+        target = weighted_target(self.family, self._sampled.specification, target, data, weights, kind)
         quantity: Quantity = predictive.link if scale == "link" else predictive.mean
         if is_new:
             quantity = predictive.response(np.random.default_rng(0))

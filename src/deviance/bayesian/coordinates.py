@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from deviance.engine.rows import Block, Rows
 from deviance.engine.solver import Ruler
 from deviance.engine.start import Starter
 from deviance.model.model import Model
+from deviance.records import cached_property
 
 
 @dataclass(frozen=True)

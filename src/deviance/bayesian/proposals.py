@@ -7,12 +7,12 @@ Its quality decides only how many proposals are accepted, never which distributi
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from math import lgamma
 
 import numpy as np
 
 from deviance.arrays import Array
+from deviance.records import cached_property
 
 # A share of the draws is heavy-tailed and wide, so that the weights stay bounded where the posterior is skewed.
 _HEAVY_SHARE, _HEAVY_DF, _HEAVY_SCALE = 0.04, 3.0, 1.3

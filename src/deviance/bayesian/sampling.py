@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,6 +27,7 @@ from deviance.model.cases import Cases
 from deviance.model.model import Model
 from deviance.model.preparation import prepare
 from deviance.model.specification import Specification
+from deviance.records import cached_property
 
 if TYPE_CHECKING:
     from deviance.bayesian.hamiltonian import NoUTurn

@@ -8,7 +8,6 @@ the Schur complement of the other columns, the *core*, is ever a dense square.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, TypeAlias
 
@@ -18,6 +17,7 @@ from scipy.linalg import lapack
 from deviance.arrays import Array, Integers, PerRow
 from deviance.design.matrix import Design
 from deviance.design.parts import cross
+from deviance.records import record
 
 # For pairs k <= l of linear predictors. A pair that is left out has weight zero.
 Weights: TypeAlias = Mapping[tuple[int, int], PerRow]
@@ -77,7 +77,7 @@ class Layout:
         return out
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Information:
     """A symmetric matrix: the `core` block, and an absorbed factor's diagonal and border (levels, core)."""
 
@@ -153,7 +153,7 @@ def _made_definite(matrix: Array, diagonal: Array) -> Array:
     return np.asarray((vectors * np.maximum(np.abs(values), 1e-12 * max(np.abs(values).max(), 1))) @ vectors.T)
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Covariance:
     """root @ root.T + diag(extra), where `extra` belongs to the levels of an absorbed factor.
 

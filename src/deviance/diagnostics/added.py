@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate
 from typing import Generic, TypeVar
 
@@ -14,6 +13,7 @@ from scipy import special
 from deviance.arrays import Array, Integers
 from deviance.diagnostics.evidence import Evidence
 from deviance.inference.influence import row_scores
+from deviance.records import cached_property
 
 T = TypeVar("T")
 _CONFIRMED = 4  # of the candidates with the best scores

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from deviance.formula.evaluate import Scope
 from deviance.formula.syntax import Node
 from deviance.inference.fitted import Fitted, Solution, fit_model
 from deviance.model.frame import Frame
+from deviance.records import cached_property
 
 SAMPLE_ROWS = 20_000  # tables of up to twice this are taken whole
 TRIAL_ROWS = 5_000

@@ -9,7 +9,7 @@ only the few columns that need it: factors stay codes, and a well-conditioned ta
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -21,6 +21,7 @@ from deviance.engine.dependence import dependent_columns, last_columns
 from deviance.engine.rows import Block, Rows
 from deviance.errors import DataError
 from deviance.families.base import Predictor
+from deviance.records import record
 
 # A column is aliased if less than this share of its norm remains once the earlier ones are removed.
 ALIASED_BELOW = 1e-11
@@ -30,7 +31,7 @@ _MAGNIFICATION = {True: 1e4, False: 1e6}
 RowWeights = Callable[[Block, int], PerRow]
 
 
-@dataclass(frozen=True)
+@record
 class _Recipe:
     """For one design: the columns that are `kept`, of which the `derived` ones become X @ combinations."""
 
@@ -135,7 +136,7 @@ def _unweighted(block: Block, k: int) -> PerRow:
     return 1.0
 
 
-@dataclass(frozen=True)
+@record
 class Basis:
     """Maps the coefficients gamma of the conditioned designs to the coefficients beta that the user reads."""
 

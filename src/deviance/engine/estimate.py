@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,12 +19,13 @@ from deviance.engine.solver import Iterate
 from deviance.engine.summit import Summit
 from deviance.errors import ConvergenceError
 from deviance.families.base import Family
+from deviance.records import record
 
 # Beyond this magnification of rounding, the designs are conditioned again under the fit's own weights.
 _ILL_CONDITIONED = 1e8
 
 
-@dataclass(frozen=True)
+@record
 class Estimate:
     """`beta` is always finite. It is 0 where `aliased`; under a `limit`, the estimate lies infinitely far from it."""
 

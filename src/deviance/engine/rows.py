@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +15,7 @@ from deviance.design.information import Layout
 from deviance.design.matrix import Design
 from deviance.families.base import Family
 from deviance.families.response import Response
+from deviance.records import cached_property, record
 
 R = TypeVar("R")
 
@@ -29,7 +29,7 @@ _RUN = 16  # a sample takes rows in runs, which share cache lines
 _PUSH_NOISE = 1e-4
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Block:
     """For each linear predictor a design and an offset (or None), and the response.
 

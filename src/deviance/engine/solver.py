@@ -17,6 +17,7 @@ from deviance.arrays import Array
 from deviance.design.information import Factorization
 from deviance.engine.objective import Need, Objective, Point
 from deviance.families.base import Family
+from deviance.records import record
 
 MAX_ITERATIONS = 150
 # From this cost of a pass with the information, in passes without it, it pays to do without where possible.
@@ -48,7 +49,7 @@ class Movement(NamedTuple):
     excess: float  # over the longest step that is allowed
 
 
-@dataclass(frozen=True)
+@record
 class Ruler:
     """`sizes` is about the largest absolute value in each column."""
 
@@ -134,7 +135,7 @@ class _Curvature:
         return step
 
 
-@dataclass(frozen=True)
+@record
 class Stopping:
     """Thresholds for the Newton decrement, score @ inverse information @ score, in units of the dispersion.
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from math import isfinite
 
 import numpy as np
@@ -19,6 +18,7 @@ from deviance.families.base import Family
 from deviance.families.links import REALS, Interval
 from deviance.families.response import Response
 from deviance.families.stages import Eta, Stages
+from deviance.records import cached_property
 
 _MOST_TILTS = 6
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from deviance.inference.prediction import Predictions, counts_to_predict
 from deviance.model.cases import Cases
 from deviance.model.model import Model
 from deviance.model.new_rows import Target, new_rows
+from deviance.records import cached_property
 
 if TYPE_CHECKING:
     from deviance.present.summary import Summary

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import product
 from math import prod
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from deviance.data.columns import Factor
 from deviance.errors import DataError
 from deviance.formula.terms import Formula, Term
 from deviance.formula.values import Matrix, Variable
+from deviance.records import cached_property, record
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Run(NamedTuple):
     values: Array | None
 
 
-@dataclass(frozen=True)
+@record
 class CodedTerm:
     variables: Term
     shapes: tuple[Shape, ...]
@@ -118,7 +119,7 @@ def _cell_codes(factors: list[tuple[Factor, int]]) -> Integers:
     return np.where(has_column, cells, 0)
 
 
-@dataclass(frozen=True)
+@record
 class Coding:
     """The columns of one formula."""
 

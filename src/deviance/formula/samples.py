@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from deviance.arrays import Array
 from deviance.errors import DataError
+from deviance.records import cached_property, record
 
 R = TypeVar("R")
 
@@ -84,7 +83,7 @@ class Sample:
         )
 
 
-@dataclass(frozen=True)
+@record
 class SampleInMemory(Sample):
     values: Array
     counts: Array | None  # None: once each

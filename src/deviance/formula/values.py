@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -11,9 +10,10 @@ import numpy as np
 from deviance.arrays import Array, Mask, PerRow, Selection
 from deviance.data.columns import LOGICAL_LEVELS, Column, Factor, missing_in, words_among
 from deviance.errors import DataError, listed
+from deviance.records import record
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Matrix:
     """Several columns under one name: a basis such as `poly(x, 2)`, `cbind()` or `Surv()`."""
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import field, replace
 
 import numpy as np
 
@@ -20,11 +19,12 @@ from deviance.model.cases import Cases
 from deviance.model.model import Model
 from deviance.model.preparation import prepare
 from deviance.model.specification import Specification
+from deviance.records import cached_property, record
 
 RowFunction = Callable[[Block, Eta], PerRow]
 
 
-@dataclass(frozen=True)
+@record
 class Solution:
     """A family's estimate on some rows: a whole fit, or one with some coefficients held."""
 
@@ -83,7 +83,7 @@ class Solution:
         return self.total(lambda block, eta: self.family.loglik(block.response, eta, phi)) if phi else np.inf
 
 
-@dataclass(frozen=True)
+@record
 class Fitted:
     specification: Specification
     model: Model

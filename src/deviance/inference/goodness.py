@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from deviance.arrays import Mask
 from deviance.errors import ConvergenceError
 from deviance.inference.fitted import Fitted, Solution
+from deviance.records import cached_property
 
 
 def aic(loglik: float, k: float) -> float:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -28,6 +27,7 @@ from deviance.inference.fitted import Fitted
 from deviance.model.frame import Frame
 from deviance.model.model import Model
 from deviance.model.new_rows import Target
+from deviance.records import cached_property
 
 MAX_CELLS = 20_000_000
 # A numeric variable with no more distinct values than this can stand for groups without `at`.

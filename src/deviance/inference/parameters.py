@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,12 +11,13 @@ from deviance.arrays import PerRow
 from deviance.errors import FormulaError, suggestion
 from deviance.families.links import IDENTITY, BaseLink
 from deviance.inference.fitted import Fitted, fit_prepared, with_constants
+from deviance.records import record
 
 # Names for the dispersion, and the power of it that each stands for.
 _DISPERSIONS = {"sigma": 0.5, "dispersion": 1.0, "phi": 1.0}
 
 
-@dataclass(frozen=True)
+@record
 class Parameter:
     """Position `at` of a fit's beta holds link(value ** (1 / power))."""
 

@@ -7,8 +7,8 @@ Whatever is unusual, such as separation or a boundary, is handed to the general 
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from dataclasses import replace
+from functools import reduce
 from math import isfinite
 
 import numpy as np
@@ -22,6 +22,7 @@ from deviance.engine.solver import Outcome, Ruler, Stopping, maximize
 from deviance.errors import ConvergenceError
 from deviance.inference.fitted import Fitted, Solution
 from deviance.inference.parameters import has_spread
+from deviance.records import cached_property, record
 
 # The climb stops this far below the top, in units of the dispersion, and the step not taken gives the rest.
 # If that step is Newton's, the error left is about the 3/2 power of this.
@@ -33,7 +34,7 @@ _ILL_CONDITIONED = 1e10
 _LARGE = 100_000
 
 
-@dataclass(frozen=True)
+@record
 class Refit:
     """`loss` is twice the fall of the objective: the rise in deviance, or in -2 log-likelihood at a dispersion of 1.
 

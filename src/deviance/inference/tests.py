@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from deviance.inference.parameters import has_spread
 from deviance.inference.progress import tracked
 from deviance.inference.refit import Refit, Refitter
 from deviance.inference.terms import ModelTerm, columns_of, model_terms
+from deviance.records import cached_property
 
 TITLES = {"lrt": "likelihood-ratio", "F": "F", "score": "score", "wald": "Wald"}
 _MOST_CELLS = 20_000_000  # of the design, over all the refits that a summary may make

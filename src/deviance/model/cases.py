@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 import pandas as pd
 
@@ -14,6 +11,7 @@ from deviance.data.seal import Seal
 from deviance.data.table import Table
 from deviance.engine.rows import Rows
 from deviance.model.frame import Dropped
+from deviance.records import cached_property, record
 
 
 def skipping(left_out: Integers, rows: Integers) -> Integers:
@@ -21,7 +19,7 @@ def skipping(left_out: Integers, rows: Integers) -> Integers:
     return np.asarray(rows + np.searchsorted(left_out - np.arange(len(left_out)), rows, side="right"))
 
 
-@dataclass(frozen=True)
+@record
 class Cases:
     rows: Rows
     nobs: int

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import field
 from itertools import accumulate
 from typing import Any
 
@@ -22,12 +21,13 @@ from deviance.formula.functions import spelt_numbers
 from deviance.formula.syntax import Node
 from deviance.formula.values import Matrix, Variable
 from deviance.model.frame import Frame
+from deviance.records import cached_property, record
 
 # The variable that holds the whole matrix of `glm_arrays`.
 MATRIX = "X"
 
 
-@dataclass(frozen=True)
+@record
 class Model:
     """`codings` has one entry for each of the family's predictors: None where that is a single constant."""
 

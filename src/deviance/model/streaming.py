@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import TypeVar
 
 import numpy as np
@@ -17,11 +17,12 @@ from deviance.engine.rows import Block, Rows, RowsInMemory, spread_rows
 from deviance.model.cases import skipping
 from deviance.model.model import Model
 from deviance.model.survey import Evaluator
+from deviance.records import cached_property, record
 
 R = TypeVar("R")
 
 
-@dataclass(frozen=True)
+@record
 class Coder:
     """Makes a block of any rows of the table, and takes it through some `steps`."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from deviance.errors import FormulaError, NotDefinedError, require_choice, sugge
 from deviance.fit.base import Modelled
 from deviance.model.new_rows import Target, new_rows
 from deviance.present.noted import interval_table, response_table
+from deviance.records import cached_property
 
 if TYPE_CHECKING:
     from pathlib import Path

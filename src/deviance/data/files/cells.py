@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from deviance.data.files.grid import tidy
 from deviance.data.files.source import Source
 from deviance.data.files.spelling import SPELLINGS, Census, Reading, Seen
 from deviance.errors import FormulaError
+from deviance.records import cached_property
 
 _ANY_SPELLING = "|".join(SPELLINGS.values())
 _DECIMAL = re.compile(rf"(?!({SPELLINGS['either .']})$)-?\d+\.\d+")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from deviance.inference.fitted import Fitted
 from deviance.inference.residuals import quantile_residuals
 from deviance.present.plots import style
 from deviance.present.sentences import response_name
+from deviance.records import cached_property
 
 MOST_BARS = 40
 

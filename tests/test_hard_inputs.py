@@ -446,7 +446,8 @@ def test_any_small_table_gives_a_local_maximum_or_a_named_error(problem):
     assert "Rows" in str(fit)
     solution, rng = fit._fitted.solution, np.random.default_rng(0)
     beta, objective = solution.estimate.beta, Objective(solution.rows, solution.family)
-    height = objective.at(beta, Need.VALUE).value
+    value_at = np.errstate(all="ignore")(lambda beta: objective.at(beta, Need.VALUE).value)
+    height = value_at(beta)
     for reach in np.repeat([1e-2, 1e-4, 1e-6], 5):
         nearby = beta + reach * (np.abs(beta) + 1e-3) * rng.normal(size=len(beta))
-        assert objective.at(nearby, Need.VALUE).value <= height + 1e-6 * (1 + abs(height))
+        assert value_at(nearby) <= height + 1e-6 * (1 + abs(height))

@@ -1,5 +1,6 @@
-"""Names for the kinds of array that pass between the packages."""
+"""Names for the kinds of array that pass between the packages, and a few things that all of them ask of arrays."""
 
+from math import isfinite
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,3 +23,20 @@ def per_row(values: PerRow, n: int) -> Array:
 def pick(values: PerRow, rows: Selection | Mask) -> PerRow:
     """Select rows; a single number, or None, stands for those too."""
     return values[rows] if isinstance(values, np.ndarray) and values.ndim else values
+
+
+# On short arrays NumPy's reductions, such as `all` and `max`, take several times as long as these.
+
+
+def all_finite(values: Array) -> bool:
+    flat = values.ravel("K")
+    return isfinite(np.vdot(flat, flat)) or bool(np.isfinite(flat).all())
+
+
+def all_true(mask: Mask) -> bool:
+    return bool(np.count_nonzero(mask) == mask.size)
+
+
+def greatest(values: Array) -> float:
+    """Of numbers that are not negative; 0 if there are none."""
+    return values.item(values.argmax()) if len(values) else 0.0

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class DevianceError(Exception):
@@ -69,9 +69,8 @@ def suggestion(word: object, known: Iterable[str], noun: str = "choices") -> str
     return f"The {noun} are {listed(map(repr, names), most=24)}."
 
 
-def require_choice(argument: str, value: object, choices: Iterable[object]) -> None:
+def require_choice(argument: str, value: object, choices: Collection[object]) -> None:
     """Refuse an option that is not one of its choices."""
-    known = list(choices)
-    if not isinstance(value, str | int | None) or value not in known:
-        hint = listed(map(repr, known), most=24, last="or")
+    if not (value is None or isinstance(value, (str, int))) or value not in choices:
+        hint = listed(map(repr, choices), most=24, last="or")
         raise FormulaError(f"{argument}={value!r} is not known. Use {hint}.")

@@ -46,7 +46,7 @@ def test_batches_and_derivatives_agree_with_single_points(case):
         coordinates = Coordinates.of(model, rows)
         density = LogPosterior(coordinates, assign(coordinates, rows, {"x": dv.StudentT(3, 1, 0.5)})[1])
         peak = density.peaks()[0]
-        points = Component(1, peak.beta, peak.factorization.inverse().root).draw(6, np.random.default_rng(0))
+        points = Component(1, peak.beta, peak.factorization.inverse.root).draw(6, np.random.default_rng(0))
         single = np.array([density.at(point, Need.VALUE).value for point in points])
         np.testing.assert_allclose(log_densities(density, points), single, rtol=1e-10)
         np.testing.assert_allclose(log_densities(density, points, np.float32), single, atol=0.02)

@@ -34,7 +34,7 @@ class Coordinates:
         basis, _ = Basis.find(rows, model.predictors)
         aliased = basis.aliased
         to_user = np.empty((len(aliased), len(aliased)))
-        to_user[:, ~aliased], to_user[:, aliased] = basis.expand(np.eye(int(np.sum(~aliased)))), basis.null_space()
+        to_user[:, ~aliased], to_user[:, aliased] = basis.expand(np.eye(int(np.sum(~aliased)))), basis.null_space
 
         def dense(design: Design, kept: Mask) -> Design:
             if not len(kept) or (kept.all() and design.is_constant):

@@ -72,7 +72,7 @@ class LogPosterior(Objective):
     def _is_lost_in_rounding(self, peak: Ascent) -> bool:
         """Whether the first predictor is known to more digits than it has."""
         at, sizes = self.layout.slices[0], self.coordinates.ruler.sizes
-        spreads = np.sqrt(peak.factorization.inverse().diagonal()) * sizes
+        spreads = np.sqrt(peak.factorization.inverse.variances) * sizes
         return bool(
             spreads[at][spreads[at] > 0].min(initial=np.inf) < 1e-14 * np.abs(peak.beta * sizes)[at].max(initial=0)
         )

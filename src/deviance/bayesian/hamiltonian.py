@@ -33,7 +33,7 @@ class NoUTurn:
         self, density: LogPosterior, peak: Ascent, starts: Array, rng: np.random.Generator, progress: Progress
     ) -> None:
         self._density, self._rng, self._progress = density, rng, progress
-        self._centre, self._root = peak.point.beta, peak.factorization.inverse().root
+        self._centre, self._root = peak.point.beta, peak.factorization.inverse.root
         system = mici.systems.EuclideanMetricSystem(lambda z: self._slope(z)[1], grad_neg_log_dens=self._slope)
         self._integrator = mici.integrators.LeapfrogIntegrator(system)
         self._refresh = mici.transitions.IndependentMomentumTransition(system)

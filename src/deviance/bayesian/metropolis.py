@@ -65,7 +65,7 @@ class Metropolis:
         self._batch = int(np.clip(_BATCH_CELLS // density.rows.n, 200, _BATCH_POINTS))
         shares = np.exp([log_mass(peak) - log_mass(peaks[0]) for peak in peaks]).clip(0.05)
         components = zip(shares, peaks, strict=True)
-        self._proposal = Mixture([Component(s, p.point.beta, p.factorization.inverse().root) for s, p in components])
+        self._proposal = Mixture([Component(s, p.point.beta, p.factorization.inverse.root) for s, p in components])
         self._can_mix = len(peaks[0].beta) <= _MOST_MIXED_DIMENSIONS
         self._pilot = _Weighted(peaks[0].point.beta[None], np.zeros(1))
         self._error = self._rough_error()

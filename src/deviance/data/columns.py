@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from deviance.arrays import Array, Integers, Mask, Selection
+from deviance.arrays import Array, Integers, Mask, Selection, all_true
 from deviance.errors import DataError
 from deviance.records import record
 
@@ -35,6 +35,9 @@ class Factor:
     def __getitem__(self, rows: Selection) -> Factor:
         return Factor(self.codes[rows], self.levels, self.origin)
 
+    def copy(self) -> Factor:
+        return Factor(self.codes.copy(), self.levels, self.origin)
+
     def recoded(self, levels: Sequence[str]) -> Factor:
         """The same rows under other levels; a row whose level is not among them becomes missing."""
         if tuple(levels) == self.levels:
@@ -49,7 +52,7 @@ class Factor:
         seen = np.zeros(len(self.levels) + 1, dtype=bool)
         for rows in (slice(1024), slice(1024, 65_536), slice(65_536, None)):  # the first usually show every level
             seen[self.codes[rows]] = True
-            if seen[:-1].all():
+            if all_true(seen[:-1]):
                 return self.levels
         return tuple(level for level, used in zip(self.levels, seen.tolist(), strict=False) if used)
 
@@ -63,7 +66,7 @@ Column: TypeAlias = Array | Factor
 
 def label(value: Any) -> str:
     """The name of a level: `1990`, not `1990.0`."""
-    if isinstance(value, float | np.floating):
+    if isinstance(value, (float, np.floating)):
         return str(int(value)) if float(value).is_integer() and abs(float(value)) < 1e16 else str(value)
     return str(value)
 

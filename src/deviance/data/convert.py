@@ -20,18 +20,18 @@ def library_of(thing: object) -> str:
 
 def to_column(values: Any, name: str) -> Column:
     """Convert a Series, an Arrow array, a NumPy array or a list."""
+    if type(values) is np.ndarray and values.ndim == 1:
+        return _from_numpy(values, name)
+    if isinstance(values, pd.Categorical):
+        return _declared(values.codes, labels_in(values.categories), name)
     if isinstance(values, Factor):
         return values
     if isinstance(values, pd.Series | pd.Index):
-        values = values.values if isinstance(values.dtype, np.dtype) else values.array
-        if isinstance(values, np.ndarray):
-            return _from_numpy(values, name)
-    elif library_of(values) == "polars":
+        return to_column(values.values if isinstance(values.dtype, np.dtype) else values.array, name)
+    if library_of(values) == "polars":
         return _from_polars(values, name)
-    elif library_of(values) == "pyarrow":
+    if library_of(values) == "pyarrow":
         return _from_arrow(values, name)
-    if isinstance(values, pd.Categorical):
-        return _declared(values.codes, _listed(values.categories), name)
     if isinstance(values, pd.api.extensions.ExtensionArray):
         return _from_extension(values, name)
     if isinstance(values, np.ma.MaskedArray):
@@ -119,10 +119,11 @@ def holds_times(values: Any) -> bool:
     return str(kind).lower().startswith(("date", "timestamp", "duration"))
 
 
-def _listed(index: pd.Index) -> list[Any]:
+def labels_in(index: pd.Index) -> list[Any]:
     """pandas hands over Arrow's strings slowly, one by one."""
-    is_arrow_text = isinstance(index.array, pd.arrays.ArrowStringArray)
-    return list(index.array.__arrow_array__().to_pylist() if is_arrow_text else index)
+    if isinstance(values := index.values, pd.arrays.ArrowStringArray):
+        return list(values.__arrow_array__().to_pylist())
+    return list(index)
 
 
 def _text(values: Any) -> Factor:

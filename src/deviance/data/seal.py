@@ -28,7 +28,7 @@ class Seal:
 
     def __init__(self, arrays: dict[str, Any]) -> None:
         self._arrays = arrays
-        self._sums = self._measure()
+        self._sums = self._measure() if arrays else {}
 
     def _measure(self) -> dict[str, Array]:
         return dict(zip(self._arrays, each(_checksums, list(self._arrays.values())), strict=True))
@@ -38,6 +38,8 @@ class Seal:
         return name in self._sums and bool(np.isfinite(self._sums[name]).all())
 
     def verify(self) -> None:
+        if not self._arrays:
+            return
         for name, sums in self._measure().items():
             # Another processor may round the sums differently, when a fit has been pickled.
             if not np.allclose(sums, self._sums[name], rtol=1e-13, atol=0, equal_nan=True):
@@ -45,3 +47,6 @@ class Seal:
                     f"{name!r} was changed in place after the fit, which reads large arrays without "
                     "copying them. Fit again, or hand the fit a copy."
                 )
+
+
+UNSEALED = Seal({})  # for rows that are copies

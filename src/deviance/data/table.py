@@ -12,8 +12,8 @@ import pandas as pd
 
 from deviance.arrays import Integers
 from deviance.data import files
-from deviance.data.columns import Column, Factor, label
-from deviance.data.convert import holds_times, library_of, to_column
+from deviance.data.columns import Column, label
+from deviance.data.convert import holds_times, labels_in, library_of, to_column
 from deviance.errors import DataError, listed, suggestion
 
 # Shorter columns are copied. Longer ones are read in place, and `Seal` notices if they change.
@@ -30,12 +30,11 @@ class Table:
         n_rows: int,
         index: pd.Index | None = None,
         doubts: Mapping[str, str] | None = None,
-        by_position: bool = False,
     ) -> None:
         """`doubts` has the error for each column that a file left ambiguous, should a model use it."""
         self._source = source
-        self.names = [str(key) for key in keys]
-        self._keys = dict(zip(self.names, range(len(keys)) if by_position else keys, strict=True))
+        self._keys, self.names = keys, list(map(str, keys))
+        self._positions = {name: j for j, name in enumerate(self.names)}
         self._columns: dict[str, Column] = {}
         self._doubts = doubts or {}
         self.times: list[str] = []  # the columns used so far that became days
@@ -43,12 +42,12 @@ class Table:
         self.index = pd.RangeIndex(n_rows) if index is None else index
 
     def __contains__(self, name: str) -> bool:
-        return name in self._keys
+        return name in self._positions
 
     def require(self, name: str) -> None:
-        if name not in self._keys:
+        if name not in self._positions:
             raise DataError(self.no_such_column(name))
-        if len(self._keys) < len(self.names) and (twins := Counter(self.names)[name]) > 1:
+        if len(self._positions) < len(self.names) and (twins := Counter(self.names)[name]) > 1:
             raise DataError(f"The table has {twins} columns named {name!r}. Rename all but one of them.")
         if name in self._doubts:
             raise DataError(self._doubts[name])
@@ -56,11 +55,18 @@ class Table:
     def column(self, name: str, rows: Integers | None = None) -> Column:
         if name not in self._columns:
             self.require(name)
-            values = self._source[self._keys[name]]
+            values = self._stored(name)
             self._columns[name] = self.aligned(values, name)
             if holds_times(values):
                 self.times.append(name)
         return self._columns[name] if rows is None else self._columns[name][rows]
+
+    def _key(self, name: str) -> Any:
+        """What the source calls a column, which need not be text."""
+        return self._keys[self._positions[name]]
+
+    def _stored(self, name: str) -> Any:
+        return self._source[self._key(name)]
 
     def row_names(self, positions: Sequence[int] | Integers) -> str:
         """As the user knows them: by their labels, or in a file by counting."""
@@ -81,12 +87,21 @@ class Table:
             raise DataError(f"{name!r} has {len(column):,} values, but the table has {self.n_rows:,} rows.")
         if self.n_rows >= COPY_BELOW_ROWS:
             return column
-        if isinstance(column, Factor):
-            return Factor(column.codes.copy(), column.levels, column.origin)
         return column.copy()
 
     def no_such_column(self, name: str) -> str:
         return f"The table has no column {name!r}. {suggestion(name, self.names, 'columns')}"
+
+
+class _PandasTable(Table):
+    def __init__(self, frame: pd.DataFrame) -> None:
+        index = frame.index
+        # Under copy-on-write a shallow copy is a snapshot that costs nothing.
+        super().__init__(frame.copy(deep=False), labels_in(frame.columns), len(index), index)
+
+    def _stored(self, name: str) -> Any:
+        # The public way wraps each column in a Series, which would be a quarter of a small fit's time.
+        return self._source._get_column_array(self._positions[name])
 
 
 def as_table(data: Any) -> Table:
@@ -94,10 +109,7 @@ def as_table(data: Any) -> Table:
     if isinstance(data, Table):
         return data
     if isinstance(data, pd.DataFrame):
-        # Under copy-on-write a shallow copy is a snapshot that costs nothing. Numbered columns are quicker to find.
-        snapshot, names = data.copy(deep=False), list(np.asarray(data.columns, dtype=object))
-        snapshot.columns = pd.RangeIndex(len(names))
-        return Table(snapshot, names, len(data), data.index, by_position=True)
+        return _PandasTable(data)
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if library_of(data) == "polars" and hasattr(data, "height"):

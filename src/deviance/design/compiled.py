@@ -85,10 +85,13 @@ class Columns(Part):
         kernels.columns_transposed_times(self.addresses, self._checked(r), out)
         return out[: self.width]
 
-    def cross(self, other: Part, w: PerRow) -> Array:
-        if other is self and self.width >= _BLAS_FROM and np.min(w) >= 0:
+    def gram(self, w: PerRow) -> Array:
+        if self.width >= _BLAS_FROM and np.min(w) >= 0:
             rooted = self._scaled(np.sqrt(w))
             return np.asarray(rooted @ rooted.T)
+        return self.cross(self, w)
+
+    def cross(self, other: Part, w: PerRow) -> Array:
         if not isinstance(other, Columns):
             return np.asarray(self._scaled(w) @ other.array())
         out = np.zeros((_padded(self.width, 3), _padded(other.width)))
@@ -183,12 +186,13 @@ class Coded(Part):
     def largest(self) -> Array:
         return np.full(self.width, 1.0 if self.values is None else np.abs(self.values).max())
 
-    def cross(self, other: Part, w: PerRow) -> Array:
-        if other is self and self.patterns.ndim == 1:
+    def gram(self, w: PerRow) -> Array:
+        if self.patterns.ndim == 1:
             return np.diag(self.diagonal(w))
-        if other is self:
-            sums = self._cell_sums(w if self.values is None else w * self.values)
-            return self._by_column(sums[:, None] * self.patterns)
+        sums = self._cell_sums(w if self.values is None else w * self.values)
+        return self._by_column(sums[:, None] * self.patterns)
+
+    def cross(self, other: Part, w: PerRow) -> Array:
         if isinstance(other, Coded):
             table = np.zeros((self.cells, other.cells))
             kernels.scatter_pairs(self.codes, other.codes, other._weighted(self._weighted(w)), table)

@@ -8,73 +8,95 @@ the Schur complement of the other columns, the *core*, is ever a dense square.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
 
-from deviance.arrays import Array, Integers, PerRow
+from deviance.arrays import Array, Integers, PerRow, Selection, greatest
 from deviance.design.matrix import Design
 from deviance.design.parts import cross
-from deviance.records import record
+from deviance.records import cached_property, record
 
 # For pairs k <= l of linear predictors. A pair that is left out has weight zero.
 Weights: TypeAlias = Mapping[tuple[int, int], PerRow]
 Sums: TypeAlias = dict[tuple[int, int], Array]
-
-_NONE = np.zeros(0, dtype=int)
 
 
 class Layout:
     """Where the parts of K designs stand in one vector of coefficients."""
 
     def __init__(self, designs: Sequence[Design]) -> None:
-        edges = [0, *accumulate(design.width for design in designs)]
-        self.size = edges[-1]
-        self.slices = [slice(edges[k], edges[k + 1]) for k in range(len(designs))]
-        self._owners = [k for k, design in enumerate(designs) for _ in design.parts]
-        self._positions = [at + edges[k] for k, design in enumerate(designs) for at, _ in design.parts]
-        parts = [part for design in designs for _, part in design.parts]
-        large = [i for i, part in enumerate(parts) if part.is_absorbed]
-        self._absorbed = max(large, key=lambda i: parts[i].width) if large else None
-        self.absorbed: Integers = _NONE if self._absorbed is None else self._positions[self._absorbed]
-        self.core: Integers = np.delete(np.arange(self.size), self.absorbed) if large else np.arange(self.size)
+        self.size = 0
+        self.slices: list[slice] = []
+        self._places: list[tuple[int, Integers]] = []  # for each part, its design and its positions in that
+        self._absorbed, widest = None, 0
+        for k, design in enumerate(designs):
+            self.slices.append(slice(self.size, self.size + design.width))
+            self.size += design.width
+            for at, part in design.parts:
+                if part.is_absorbed and part.width > widest:
+                    self._absorbed, widest = len(self._places), part.width
+                self._places.append((k, at))
+        self._is_one_part = len(self._places) == 1 and self._absorbed is None
+
+    @cached_property
+    def _positions(self) -> list[Integers]:
+        return [at + self.slices[k].start for k, at in self._places]
+
+    @cached_property
+    def absorbed(self) -> Integers:
+        return np.zeros(0, dtype=int) if self._absorbed is None else self._positions[self._absorbed]
+
+    @cached_property
+    def core(self) -> Integers:
+        return np.delete(np.arange(self.size), self.absorbed)
 
     def cross_products(self, designs: Sequence[Design], weights: Weights) -> Sums:
         """One block of rows' share, for each pair of parts. These add up over blocks."""
+        if self._is_one_part and (part := designs[0].only):
+            return {(0, 0): part.gram(weights[0, 0])}
         parts: list[Any] = [part for design in designs for _, part in design.parts]
         sums = {}
-        for i, k in enumerate(self._owners):
+        for i, (k, _) in enumerate(self._places):
             for j in range(i, len(parts)):
-                if (w := weights.get((k, self._owners[j]))) is not None:
+                if (w := weights.get((k, self._places[j][0]))) is not None:
                     sums[i, j] = parts[i].diagonal(w) if i == j == self._absorbed else cross(parts[i], parts[j], w)
         return sums
 
     def assemble(self, sums: Sums) -> Information:
-        if len(self._owners) == 1 and self._absorbed is None and sums:
+        if self._is_one_part and sums:
             return Information(self, sums[0, 0])
         core = np.zeros((len(self.core), len(self.core)))
         diagonal, border = np.zeros(len(self.absorbed)), np.zeros((len(self.absorbed), len(self.core)))
-        at = self._positions if self._absorbed is None else [np.searchsorted(self.core, p) for p in self._positions]
         for (i, j), summed in sums.items():
             block = np.asarray(summed)
             if i == j == self._absorbed:
                 diagonal = block
             elif i == self._absorbed:
-                border[:, at[j]] = block
+                border[:, self._in_core[j]] = block
             elif j == self._absorbed:
-                border[:, at[i]] = block.T
+                border[:, self._in_core[i]] = block.T
             else:
-                core[at[i][:, None], at[j]] = block
-                core[at[j][:, None], at[i]] = block.T
+                core[_crossed(self._in_core[i], self._in_core[j])] = block
+                core[_crossed(self._in_core[j], self._in_core[i])] = block.T
         return Information(self, core) if self._absorbed is None else Information(self, core, (diagonal, border))
+
+    @cached_property
+    def _in_core(self) -> list[Selection]:
+        """Where each part stands in the core: as a slice if it is in one piece, since that is quicker to fill."""
+        places = [np.searchsorted(self.core, at) for at in self._positions]
+        return [slice(at[0], at[-1] + 1) if np.all(np.diff(at) == 1) else at for at in places]
 
     def joined(self, core: Array, absorbed: Array) -> Array:
         """Put the core's rows and the absorbed factor's back in the order of the coefficients."""
         out = np.empty((self.size, *core.shape[1:]))
         out[self.core], out[self.absorbed] = core, absorbed
         return out
+
+
+def _crossed(rows: Selection, columns: Selection) -> tuple[Selection, Selection]:
+    return (rows, columns) if isinstance(rows, slice) or isinstance(columns, slice) else (rows[:, None], columns)
 
 
 @record
@@ -116,32 +138,41 @@ class Factorization:
 
     def __init__(self, information: Information) -> None:
         self.information = information
-        self.layout = information.layout
-        schur, self._reciprocal, self._ratios = information.eliminated()
+        schur, is_positive = information.core, True
+        if information.absorbed is not None:
+            schur, self._reciprocal, self._ratios = information.eliminated()
+            is_positive = bool(information.absorbed[0].min() > 0)
         self._upper, failed = lapack.dpotrf(schur)
-        self.is_definite = not failed and (information.absorbed is None or bool(information.absorbed[0].min() > 0))
+        self.is_definite = is_positive and not failed
         if failed:
             self._upper, _ = lapack.dpotrf(_made_definite(schur, information.core.diagonal()))
 
     def solve(self, b: Array) -> Array:
         if self.information.absorbed is None:
             return self._solve_core(b)
-        levels = b[self.layout.absorbed]
-        core = self._solve_core(b[self.layout.core] - levels @ self._ratios)
-        return self.layout.joined(core, self._reciprocal * levels - self._ratios @ core)
+        layout = self.information.layout
+        levels = b[layout.absorbed]
+        core = self._solve_core(b[layout.core] - levels @ self._ratios)
+        return layout.joined(core, self._reciprocal * levels - self._ratios @ core)
 
     def _solve_core(self, b: Array) -> Array:
-        return np.asarray(lapack.dpotrs(self._upper, b)[0]) if len(b) else b
+        return lapack.dpotrs(self._upper, b)[0] if len(b) else b
 
     def log_determinant(self) -> float:
-        return float(2 * np.log(self._upper.diagonal()).sum() - np.log(self._reciprocal).sum())
+        absorbed = 0.0 if self.information.absorbed is None else -np.log(self._reciprocal).sum()
+        return float(2 * np.log(self._upper.diagonal()).sum() + absorbed)
 
+    @cached_property
     def inverse(self) -> Covariance:
-        root = lapack.dtrtri(self._upper)[0] if len(self._upper) else self._upper
+        root, layout = lapack.dtrtri(self._upper)[0] if len(self._upper) else self._upper, self.information.layout
         if self.information.absorbed is None:
             return Covariance(root)
-        extra = self.layout.joined(np.zeros(len(root)), self._reciprocal)
-        return Covariance(self.layout.joined(root, -self._ratios @ root), extra)
+        extra = layout.joined(np.zeros(len(root)), self._reciprocal)
+        return Covariance(layout.joined(root, -self._ratios @ root), extra)
+
+    def magnification(self) -> float:
+        """How many times a solution magnifies the rounding in the information: the largest variance inflation."""
+        return greatest(self.information.diagonal() * self.inverse.variances)
 
 
 def _made_definite(matrix: Array, diagonal: Array) -> Array:
@@ -164,8 +195,9 @@ class Covariance:
     root: Array
     extra: Array | None = None
 
-    def diagonal(self) -> Array:
-        variances = np.einsum("ij,ij->i", self.root, self.root)
+    @cached_property
+    def variances(self) -> Array:
+        variances = np.vecdot(self.root, self.root)
         return np.asarray(variances if self.extra is None else variances + self.extra)
 
     def matrix(self, at: Integers | slice = slice(None)) -> Array:
@@ -175,6 +207,8 @@ class Covariance:
         return np.asarray(matrix)
 
     def scaled(self, factor: float) -> Covariance:
+        if factor == 1:
+            return self
         return Covariance(self.root * np.sqrt(factor), None if self.extra is None else self.extra * factor)
 
     def of_rows(self, design: Design, at: slice) -> Array:

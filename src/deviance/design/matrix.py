@@ -89,6 +89,8 @@ class Design:
         return out
 
     def largest(self) -> Array:
+        if self.only:
+            return self.only.largest()
         out = np.empty(self.width)
         for at, part in self.parts:
             out[at] = part.largest()

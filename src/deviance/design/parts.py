@@ -41,9 +41,13 @@ class Part(ABC):
         """X.T @ diag(w) @ Z. If only one of the two is sparse, it is this one."""
         return np.asarray((self.array().T * w) @ other.array())
 
+    def gram(self, w: PerRow) -> Array:
+        """X.T @ diag(w) @ X."""
+        return self.cross(self, w)
+
     def largest(self) -> Array:
         """The largest absolute value in each column."""
-        return np.asarray(np.abs(self.array()).max(axis=0, initial=0))
+        return np.asarray(np.maximum.reduce(np.abs(self.array()), initial=0.0))
 
     @property
     def entries(self) -> float:
@@ -74,6 +78,9 @@ class Ones(Part):
     def transposed_times(self, r: Array) -> Array:
         return np.array([np.add.reduce(r)])
 
+    def gram(self, w: PerRow) -> Array:
+        return self.transposed_times(per_row(w, self.n))[None, :]
+
 
 class Dense(Part):
     """A NumPy matrix, in either memory order."""
@@ -95,18 +102,19 @@ class Dense(Part):
         return self.values
 
     def times(self, b: Array) -> PerRow:
-        return self.values @ b
+        return self.values.dot(b) if self.is_small else self.values @ b  # `dot` starts sooner, but may copy
 
     def transposed_times(self, r: Array) -> Array:
-        return r @ self.values
+        return r.dot(self.values) if self.is_small else r @ self.values
 
-    def cross(self, other: Part, w: PerRow) -> Array:
-        if other is self and not np.ndim(w):
-            return np.asarray(w * (self.values.T @ self.values))
-        if other is self and self.width > 12 and self.n > 500 and w.min() >= 0:
-            rooted = self.values.T * np.sqrt(w)
+    def gram(self, w: PerRow) -> Array:
+        x = self.values
+        if not (isinstance(w, np.ndarray) and w.ndim):
+            return np.asarray(w * (x.T @ x))
+        if self.n > 500 and self.width > 12 and w.min() >= 0:
+            rooted = x.T * np.sqrt(w)
             return np.asarray(rooted @ rooted.T)  # BLAS sees the symmetry and does half the work
-        return np.asarray((self.values.T * w) @ other.array())
+        return (x.T * w).dot(x)  # type: ignore[no-any-return]
 
 
 class Sparse(Part):
@@ -150,6 +158,8 @@ class Sparse(Part):
 
 def cross(a: Part, b: Part, w: PerRow) -> Array:
     """A.T @ diag(w) @ B, by whichever of the two knows the quicker way."""
+    if a is b:
+        return a.gram(w)
     if isinstance(a, Ones):
         return b.transposed_times(per_row(w, a.n))[None, :]
     if isinstance(b, Ones) or (b.is_sparse and not a.is_sparse):

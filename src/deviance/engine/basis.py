@@ -10,18 +10,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
-from deviance.arrays import Array, Integers, Mask, PerRow
-from deviance.design.information import Covariance, Information, Layout
+from deviance.arrays import Array, Integers, Mask, PerRow, greatest
+from deviance.design.information import Covariance, Factorization, Information, Layout
 from deviance.design.matrix import Design, is_small
 from deviance.engine.dependence import dependent_columns, last_columns
 from deviance.engine.rows import Block, Rows
 from deviance.errors import DataError
 from deviance.families.base import Predictor
-from deviance.records import record
+from deviance.records import cached_property, record
 
 # A column is aliased if less than this share of its norm remains once the earlier ones are removed.
 ALIASED_BELOW = 1e-11
@@ -127,6 +127,12 @@ def _condition(
     return recipe, gram
 
 
+def is_well_conditioned(gram: Factorization, n: int) -> bool:
+    """Whether no column would be replaced or found aliased. Squares near underflow prove nothing."""
+    limit = _MAGNIFICATION[is_small(n, gram.information.layout.size)]
+    return gram.is_definite and greatest(gram.inverse.variances) < 1e250 and gram.magnification() < limit
+
+
 def _squares(design: Design, vectors: Array) -> Array:
     chunks = (design.times_matrix(vectors[:, j : j + 64]) for j in range(0, vectors.shape[1], 64))
     return np.concatenate([np.einsum("ij,ij->j", chunk, chunk) for chunk in chunks])
@@ -173,11 +179,17 @@ class Basis:
             grams.append(None if stand_ins[k] else gram)
         return Basis(recipes, stand_ins, slices), grams
 
-    @property
+    @staticmethod
+    @lru_cache(maxsize=64)
+    def plain(width: int) -> Basis:
+        """For one predictor whose design is used as it is."""
+        return Basis([_Recipe.plain(width)], [[]], [slice(0, width)])
+
+    @cached_property
     def is_plain(self) -> bool:
         return all(recipe.is_plain for recipe in self.recipes)
 
-    @property
+    @cached_property
     def aliased(self) -> Mask:
         return ~np.concatenate(
             [recipe.kept[bool(others) :] for recipe, others in zip(self.recipes, self.stand_ins, strict=True)]
@@ -226,9 +238,12 @@ class Basis:
         return np.concatenate(pieces)
 
     def covariance(self, covariance: Covariance) -> Covariance:
+        if self.is_plain:
+            return covariance
         extra = covariance.extra  # only at absorbed levels, which are never derived
         return Covariance(self.expand(covariance.root), None if extra is None else self.expand(extra))
 
+    @cached_property
     def null_space(self) -> Array:
         """Changes of beta that change no fitted row, one for each aliased column."""
         counts = [recipe.null.shape[1] for recipe in self.recipes]

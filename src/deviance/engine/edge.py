@@ -34,7 +34,7 @@ class Edge:
         return float(np.median(self._distances(self.objective.rows.pool, inner)))
 
     def is_touched(self, beta: Array, inner: Array) -> bool:
-        return self.objective.is_bounded and self._nearest(beta) < 1e-7 * self._reach(inner)
+        return self._nearest(beta) < 1e-7 * self._reach(inner)
 
     def approach(self, inner: Array, spread: float) -> tuple[Ascent, int]:
         """Follow the maxima under an ever weaker barrier, from well inside. Also counts the rows on the edge."""

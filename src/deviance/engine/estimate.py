@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from deviance.engine.objective import Need, Objective
 from deviance.engine.rows import Block, Rows
 from deviance.engine.search import Search, scouts_for
 from deviance.engine.solver import Iterate
+from deviance.engine.start import scored_start
 from deviance.engine.summit import Summit
 from deviance.errors import ConvergenceError
 from deviance.families.base import Family
@@ -44,8 +45,12 @@ class Estimate:
 
     @property
     def coefficients(self) -> Array:
-        signs = 0.0 if self.limit is None else self.limit.signs
-        return np.where(self.aliased, np.nan, np.where(signs == 0, self.beta, np.where(signs == 0, 1, signs) * np.inf))
+        coefficients = self.beta.copy()
+        if self.limit is not None:
+            is_infinite = self.limit.signs != 0
+            coefficients[is_infinite] = self.limit.signs[is_infinite] * np.inf
+        coefficients[self.aliased] = np.nan
+        return coefficients
 
     @property
     def is_finite(self) -> Mask:
@@ -70,33 +75,46 @@ class NoMaximumError(ConvergenceError):
 def estimate(rows: Rows, family: Family, *, firth: bool = False, start: Array | None = None) -> Estimate:
     """Maximize the likelihood, or Firth's penalized one. A `start` is used only if it gives valid means."""
     # On thin matrices BLAS's threads cost more than they gain, and they would compete with ours.
-    hold = single_threaded_blas() if rows.n > 2000 and len(rows.layout.core) < 1000 else nullcontext()
-    with np.errstate(all="ignore"), hold:
-        scouts = scouts_for(rows)
+    if rows.n > 2000 and len(rows.layout.core) < 1000:
+        with single_threaded_blas():
+            return _estimate(rows, family, firth, start)
+    return _estimate(rows, family, firth, start)
+
+
+@np.errstate(all="ignore")
+def _estimate(rows: Rows, family: Family, firth: bool, start: Array | None) -> Estimate:
+    scouts, basis = scouts_for(rows), None
+    if (scored := scored_start(scouts, family)) is not None:
+        search = Search(rows, scouts, family, firth, scored)
+    else:
         basis, grams = Basis.find(scouts, family.predictors)
         if scouts is not rows and basis.aliased.any():  # only all rows can show that a column is aliased
             basis, grams = Basis.find(rows, family.predictors)[0], [None] * len(grams)
-        search = Search(rows, scouts, family, basis, grams, firth)
-        summit = search.summit(None if start is None else basis.reduce(start))
-        if summit.recession is None and not summit.rows_on_edge and _is_doubtful(summit):
-            beta = basis.expand(summit.beta)
+        conditioned = rows.transformed(basis.apply)
+        scouts = conditioned if scouts is rows else scouts.transformed(basis.apply)
+        search = Search(conditioned, scouts, family, firth, grams=grams)
+    basis = basis or Basis.plain(rows.layout.size)
+    summit = search.summit(None if start is None else basis.reduce(start))
+    if summit.recession is None and not summit.rows_on_edge and _is_doubtful(summit):
+        beta = basis.expand(summit.beta)
+        basis = Basis.find(rows, family.predictors, partial(_own_weights, family, beta), improving=basis)[0]
+        conditioned = rows.transformed(basis.apply)
+        search = Search(conditioned, conditioned, family, firth)
+        summit = search.summit(basis.reduce(beta))
+    found = _mapped_back(summit, basis) if summit.is_reached else None
+    if found and not basis.is_plain and (found.limit or found.rows_on_edge):
+        found = _confirmed(found, rows, family, summit.ascent.spread)
+    if found is None:
+        moves = np.zeros(len(basis.aliased))
+        moves[~basis.aliased] = np.abs(summit.widened(summit.ascent.step)) * search.ruler.sizes
+        raise NoMaximumError(moves > 0.1 * moves.max())
+    return found
 
-            def weights(block: Block, k: int) -> PerRow:
-                mass = block.mass(family)
-                own = family.reported_information(block.response, block.eta(family, beta))[k, k]
-                return np.abs(own if mass is None else own * mass)
 
-            basis = Basis.find(rows, family.predictors, weights, improving=basis)[0]
-            search = Search(rows, rows, family, basis, [None] * len(grams), firth)
-            summit = search.summit(basis.reduce(beta))
-        found = _mapped_back(summit, basis) if summit.is_reached else None
-        if found and not basis.is_plain and (found.limit or found.rows_on_edge):
-            found = _confirmed(found, rows, family, summit.ascent.spread)
-        if found is None:
-            moves = np.zeros(len(basis.aliased))
-            moves[~basis.aliased] = np.abs(summit.widened(summit.ascent.step)) * search.ruler.sizes
-            raise NoMaximumError(moves > 0.1 * moves.max())
-        return found
+def _own_weights(family: Family, beta: Array, block: Block, k: int) -> PerRow:
+    mass = block.mass(family)
+    own = family.reported_information(block.response, block.eta(family, beta))[k, k]
+    return np.abs(own if mass is None else own * mass)
 
 
 def _confirmed(found: Estimate, rows: Rows, family: Family, spread: float) -> Estimate | None:
@@ -110,9 +128,7 @@ def _confirmed(found: Estimate, rows: Rows, family: Family, spread: float) -> Es
 
 
 def _is_doubtful(summit: Summit) -> bool:
-    factorization = summit.ascent.factorization
-    magnified = factorization.information.diagonal() * factorization.inverse().diagonal()
-    return not (summit.is_reached and magnified.max(initial=0) < _ILL_CONDITIONED)
+    return not (summit.is_reached and summit.ascent.factorization.magnification() < _ILL_CONDITIONED)
 
 
 def _mapped_back(summit: Summit, basis: Basis) -> Estimate:
@@ -127,4 +143,4 @@ def _mapped_back(summit: Summit, basis: Basis) -> Estimate:
             step._replace(beta=basis.expand(step.beta)) if len(step.beta) == len(summit.beta) else step for step in path
         ]
     beta, covariance = basis.expand(summit.beta), basis.covariance(summit.covariance())
-    return Estimate(beta, covariance, basis.aliased, basis.null_space(), summit.value, path, limit, summit.rows_on_edge)
+    return Estimate(beta, covariance, basis.aliased, basis.null_space, summit.value, path, limit, summit.rows_on_edge)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from deviance.arrays import Array, PerRow, per_row
+from deviance.arrays import Array, PerRow, all_finite, per_row
 from deviance.design.information import Factorization, Information
 from deviance.engine.rows import Block, Rows, weighted_sum
 from deviance.families.base import Family
@@ -43,7 +43,10 @@ class _UndefinedError(Exception):
 
 
 class Objective:
-    """For a dispersion of 1, and without the terms that no parameter touches."""
+    """For a dispersion of 1, and without the terms that no parameter touches.
+
+    Like a family, it leaves overflow to show as inf or NaN, so callers set `np.errstate(all="ignore")`.
+    """
 
     is_exact = True  # the information is minus the Hessian of the value
 
@@ -52,20 +55,25 @@ class Objective:
         self.bounds = family.bounds
         self.is_bounded = isfinite(self.bounds[0]) or isfinite(self.bounds[1])
         weights = family.row_weights(rows.some_responses)
-        self.typical_weight = 1.0 if weights is None else float(weights.mean())
+        self.typical_weight = 1.0 if weights is None else float(np.add.reduce(weights)) / len(weights)
         self.may_fit_exactly = family.dispersion is None  # the likelihood then has no scale of its own
         self.is_quadratic = family.is_quadratic
         self.final_need = Need.OBSERVED if family.reports_observed else Need.REPORTED
 
     def at(self, beta: Array, need: Need) -> Point:
         try:
-            value, score, sums, sizes = self.rows.total(partial(self._block, beta, need))
+            if (block := self.rows.only) is not None:
+                value, score, sums, sizes = self._block(beta, need, block)
+            else:
+                value, score, sums, sizes = self.rows.total(partial(self._block, beta, need))
         except _UndefinedError as undefined:
             return Point(beta, need, -np.inf, beta, is_outside=undefined.args[0])
-        if need < Need.OBSERVED:
-            return Point(beta, need, value if need == Need.VALUE or isfinite(score.sum()) else -np.inf, score)
+        if score is not None and not all_finite(score):
+            value = -np.inf
+        if sums is None:
+            return Point(beta, need, value, score)
         information = self.layout.assemble(sums)
-        if not isfinite(score.sum() + information.core.sum()):
+        if not all_finite(information.core):
             value = -np.inf
         if self.family.dispersion is not None:
             return Point(beta, need, value, score, information, self.family.dispersion * self.typical_weight)
@@ -81,21 +89,19 @@ class Objective:
         stages = self.stages(block, eta)
         if not isfinite(value := weighted_sum(next(stages), mass, n)):
             raise _UndefinedError(False)
-        if need == Need.VALUE:
+        if need is Need.VALUE:
             return value, None, None, None
-        scores = [per_row(s if mass is None else s * mass, n) for s in next(stages)]
-        pieces = [design.transposed_times(s) for design, s in zip(block.designs, scores, strict=True)]
-        score = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
-        if need == Need.SCORE:
+        score = block.transposed_times(scores := next(stages), mass)
+        if need is Need.SCORE:
             return value, score, None, None
-        weights = next(stages) if need == Need.OBSERVED else self.family.reported_information(block.response, eta)
+        weights = next(stages) if need is Need.OBSERVED else self.family.reported_information(block.response, eta)
         if mass is not None:
             weights = {pair: w * mass for pair, w in weights.items()}
         sizes = None
         if self.may_fit_exactly:  # the squared scores over the information estimate the dispersion
-            s = scores[0]
+            s = per_row(scores[0] if mass is None else scores[0] * mass, n)
             sizes = (
-                s @ (s if block.frequencies is None else s / block.frequencies),
+                s.dot(s if block.frequencies is None else s / block.frequencies),
                 weighted_sum(abs(weights[0, 0]), None, n),
             )
         return value, score, self.layout.cross_products(block.designs, weights), sizes
@@ -159,7 +165,7 @@ class Firth(Objective):
             return point
         if not (factorization := Factorization(point.information)).is_definite:
             return replace(point, value=-np.inf)
-        covariance = factorization.inverse()
+        covariance = factorization.inverse
 
         def adjustment(block: Block) -> Array:
             eta, mass, (design,) = block.eta(self.family, beta), block.mass(self.family), block.designs

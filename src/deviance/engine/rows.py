@@ -23,6 +23,7 @@ R = TypeVar("R")
 # and be many enough that NumPy's time for each call does not count.
 BLOCK_VALUES = 2**20
 BLOCK_ROWS = (2048, 65_536)
+_POOL_ROWS = 4096  # at most
 _RUN = 16  # a sample takes rows in runs, which share cache lines
 
 # Directions are scaled so that a row which they push moves by 1 or more. Less than this is rounding.
@@ -60,6 +61,8 @@ class Block:
         )
 
     def products(self, beta: Array) -> list[PerRow]:
+        if len(self.designs) == 1:
+            return [self.designs[0].times(beta)]
         products, start = [], 0
         for design in self.designs:
             products.append(design.times(beta[start : start + design.width]))
@@ -67,9 +70,18 @@ class Block:
         return products
 
     def linear(self, beta: Array) -> list[PerRow]:
-        return [
-            e if offset is None else e + offset for e, offset in zip(self.products(beta), self.offsets, strict=True)
-        ]
+        eta = self.products(beta)
+        for k, offset in enumerate(self.offsets):
+            if offset is not None:
+                eta[k] = eta[k] + offset
+        return eta
+
+    def transposed_times(self, values: Sequence[PerRow], mass: PerRow = None) -> Array:
+        """Each design's X.T @ (mass * its values), joined."""
+        if len(values) == 1:
+            return self.designs[0].transposed_times(values[0] if mass is None else values[0] * mass)
+        pairs = zip(self.designs, values, strict=True)
+        return np.concatenate([design.transposed_times(v if mass is None else v * mass) for design, v in pairs])
 
     def eta(self, family: Family, beta: Array) -> list[PerRow]:
         return self.linear(beta) if self.push is None else family.at_limit(self.linear(beta), self.push)
@@ -85,7 +97,8 @@ class Block:
 
     def largest(self) -> Array:
         """The largest absolute value in each column of the designs."""
-        return np.concatenate([design.largest() for design in self.designs])
+        sizes = [design.largest() for design in self.designs]
+        return np.concatenate(sizes) if sizes[1:] else sizes[0]
 
     def pushed(self, direction: Array) -> Block:
         return replace(
@@ -114,13 +127,14 @@ class Block:
 def weighted_sum(values: PerRow, weights: PerRow, n: int) -> float:
     if not isinstance(values, np.ndarray) or not values.ndim:
         return float(values * (n if weights is None else weights.sum()))
-    return float(np.add.reduce(values) if weights is None else values @ weights)
+    return float(np.add.reduce(values) if weights is None else values.dot(weights))
 
 
 class Rows(ABC):
     """`n` rows, wherever they are kept."""
 
     n: int
+    only: Block | None = None  # all of them, if they are a single block in memory
     is_streamed = False  # reading the rows then costs more than any arithmetic on them
 
     @abstractmethod
@@ -150,7 +164,7 @@ class Rows(ABC):
     @cached_property
     def pool(self) -> Block:
         """A few rows that stand for all."""
-        return self.sample(2048).whole
+        return self.sample(_POOL_ROWS // 2).whole
 
     @property
     def some_responses(self) -> Response:
@@ -163,21 +177,19 @@ class Rows(ABC):
 
 class RowsInMemory(Rows):
     def __init__(self, whole: Block) -> None:
-        self.whole = whole
-        self.n = whole.n
-
-    @cached_property
-    def layout(self) -> Layout:
-        return Layout(self.whole.designs)
+        self.whole, self.n, self.layout = whole, whole.n, Layout(whole.designs)
+        if self.n <= BLOCK_ROWS[0]:
+            self.only, self._blocks = whole, [whole]
+        if self.n <= _POOL_ROWS:
+            self.pool = whole
 
     @property
     def some_responses(self) -> Response:
-        return self.whole.response.rows(slice(None, None, self.n // 4096 + 1))
+        response = self.whole.response
+        return response if self.n < _POOL_ROWS else response.rows(slice(None, None, self.n // _POOL_ROWS + 1))
 
     @cached_property
     def _blocks(self) -> Sequence[Block]:
-        if self.n <= BLOCK_ROWS[0]:
-            return [self.whole]
         entries = sum(part.entries for design in self.whole.designs for _, part in design.parts)
         size = min(max(BLOCK_VALUES / (entries + 1), BLOCK_ROWS[0]), BLOCK_ROWS[1])
         # Each block makes its own cross-products, which must not cost more than its rows do.

@@ -9,11 +9,10 @@ import numpy as np
 from deviance.arrays import Array
 from deviance.design.information import Information
 from deviance.design.parts import Dense
-from deviance.engine.basis import Basis
-from deviance.engine.objective import Firth, Need, Objective, Ridge
+from deviance.engine.objective import Firth, Need, Objective, Point, Ridge
 from deviance.engine.rows import Block, Rows
 from deviance.engine.solver import Ascent, Outcome, Ruler, Stopping, maximize
-from deviance.engine.start import Starter
+from deviance.engine.start import Scored, Starter
 from deviance.engine.summit import Climber, Summit
 from deviance.errors import ConvergenceError
 from deviance.families.base import Family
@@ -24,29 +23,36 @@ _MOST_SAMPLE_ROWS = 300_000
 
 def scouts_for(rows: Rows) -> Rows:
     """A few percent of a large table, whose fit gives a close start and a rough information."""
+    if rows.n < SAMPLE_FROM_ROWS:
+        return rows
     size = min(max(min(rows.n // 32, _MOST_SAMPLE_ROWS), 40 * rows.layout.size, 4096), rows.n // 8)
-    return rows.sample(size) if rows.n >= SAMPLE_FROM_ROWS and size >= 12 * rows.layout.size else rows
+    return rows.sample(size) if size >= 12 * rows.layout.size else rows
 
 
 class Search:
-    """The search in one basis. `scouts` are the rows themselves, or a sample of them."""
+    """The search in one basis. `scouts` are the rows themselves, or a sample of them.
+
+    Their `scored` start or their cross-products may be known already.
+    """
 
     def __init__(
-        self, rows: Rows, scouts: Rows, family: Family, basis: Basis, grams: list[Information | None], firth: bool
+        self,
+        rows: Rows,
+        scouts: Rows,
+        family: Family,
+        firth: bool,
+        scored: Scored | None = None,
+        grams: list[Information | None] | None = None,
     ) -> None:
-        self.family = family
-        self.rows = rows.transformed(basis.apply)
-        self.scouts = self.rows if scouts is rows else scouts.transformed(basis.apply)
-        self.objective = (Firth if firth else Objective)(self.rows, family)
-        self.starter = Starter(self.scouts, family, grams)
-        sizes = self.scouts.pool.largest()
-        if not sizes.all():  # a column that is rarely anything but zero
-            largest = np.max(list(self.rows.each(Block.largest)), axis=0)
+        self.rows, self.scouts, self.family, self.scored = rows, scouts, family, scored
+        self.objective = (Firth if firth else Objective)(rows, family)
+        self.starter = Starter(scouts, family, grams)
+        sizes = scouts.pool.largest()
+        if np.count_nonzero(sizes) < len(sizes):  # a column that is rarely anything but zero
+            largest = np.max(list(rows.each(Block.largest)), axis=0)
             sizes = np.where(largest > 0, largest, 1.0)
-        self.ruler = Ruler.of(sizes, self.rows.layout.slices, family)
-        self.cost = (
-            _information_cost(self.scouts.pool) if rows.n * len(sizes) > 100_000 and not rows.is_streamed else 1.0
-        )
+        self.ruler = Ruler.of(sizes, rows.layout.slices, family)
+        self.cost = _information_cost(scouts.pool) if rows.n * len(sizes) > 100_000 and not rows.is_streamed else 1.0
 
     def summit(self, start: Array | None) -> Summit:
         if start is not None and (found := self._climb(start)):
@@ -57,30 +63,36 @@ class Search:
             # With several predictors, a limit may be only a plateau onto which the sample led.
             if sampled and not (sampled.recession and len(self.family.predictors) > 1):
                 return sampled
-            self.starter = Starter(self.rows, self.family)
-        start = self.starter.best(self.objective, self.ruler)
-        starts = [start]
-        if any(predictor.has_peaks for predictor in self.family.predictors):
-            starts = [ascent.point.beta for ascent in self._peaks(self.objective, start, within=0.5)] or starts
-        if found := _highest([*map(self._climb, starts), sampled]):
-            return found
-        raise ConvergenceError("The likelihood overflows at the starting values. Rescale the response or the offset.")
+            self.starter, self.scored = Starter(self.rows, self.family), None
+        point = self._start(self.objective)
+        if not isfinite(point.value):
+            raise ConvergenceError("The likelihood overflows at the start. Rescale the response or the offset.")
+        peaks = self._peaks(self.objective, point, within=0.5) if self.family.has_peaks else []
+        found = _highest([self._climb(peak.point.beta) for peak in peaks]) if peaks else None
+        found = found or Climber(self.objective, self.ruler, self.cost).climb_from(point)
+        return found if sampled is None else max(found, sampled, key=_height)
+
+    def _start(self, objective: Objective) -> Point:
+        if self.scored and self.scored.is_safe(point := objective.at(self.scored.beta, Need.OBSERVED)):
+            return point
+        return objective.at(self.starter.best(objective, self.ruler), Need.OBSERVED)
 
     def _climb(self, start: Array, sampled: Ascent | None = None) -> Summit | None:
         return Climber(self.objective, self.ruler, self.cost).climb(start, sampled, self.rows.n / self.scouts.n)
 
-    def _peaks(self, objective: Objective, start: Array, within: float) -> list[Ascent]:
+    def _peaks(self, objective: Objective, start: Point, within: float) -> list[Ascent]:
         """The distinct peaks that are `within` a margin of the highest, roughly located."""
 
-        def rough_climb(beta: Array) -> list[Ascent]:
-            if not isfinite((point := objective.at(beta, Need.OBSERVED)).value):
+        def rough_climb(point: Point) -> list[Ascent]:
+            if not isfinite(point.value):
                 return []
             ascent = maximize(objective, point, self.ruler, Stopping(within / 100, 0, True, 40), cost=self.cost)
             return [] if ascent.outcome is Outcome.BLOCKED else [ascent]
 
-        if not (found := rough_climb(start)):
-            return []
-        found += [ascent for beta in self.starter.tilted(found[0].point.beta) for ascent in rough_climb(beta)]
+        if not ((found := rough_climb(start)) and self.family.has_peaks):
+            return found
+        for beta in self.starter.tilted(found[0].point.beta):
+            found += rough_climb(objective.at(beta, Need.OBSERVED))
         peaks: list[Ascent] = []
         for ascent in sorted(found, key=lambda ascent: -ascent.point.value):
             is_new = all(self.ruler.measure(ascent.beta - peak.beta, peak.beta).relative > 0.2 for peak in peaks)
@@ -90,30 +102,35 @@ class Search:
 
     def _from_sample(self) -> Summit | None:
         objective = Objective(self.scouts, self.family)
-        start = self.starter.best(objective, self.ruler)
         if objective.is_quadratic:
-            return self._climb(start)
-        if (strength := self._ridge(objective, start)).any():
-            objective = Ridge(self.scouts, self.family, strength, start)
-        peaks = self._peaks(objective, start, within=10)
+            return self._climb(self.scored.beta if self.scored else self.starter.best(objective, self.ruler))
+        point = self._start(objective)
+        if point.information and (strength := self._ridge(point.information)).any():
+            objective = Ridge(self.scouts, self.family, strength, point.beta)
+            point.information = point.information.adjusted(ridge=strength)
+        peaks = self._peaks(objective, point, within=10)
         found = _highest([self._climb(peak.beta, peak) for peak in peaks])
         return found if found and found.is_reached else None
 
-    def _ridge(self, objective: Objective, start: Array) -> Array:
+    def _ridge(self, information: Information) -> Array:
         """A quarter of a row's worth for each sparse column, so that levels that are rare in the sample stay put."""
-        strength, sizes = np.zeros(len(start)), self.ruler.sizes
+        strength, sizes = np.zeros(information.layout.size), self.ruler.sizes
         for design, at in zip(self.scouts.pool.designs, self.ruler.slices, strict=True):
             for positions, part in design.parts:
                 strength[at][positions] = part.is_sparse
-        if strength.any() and (information := objective.at(start, Need.OBSERVED).information):
+        if strength.any():
             per_row = np.abs(information.diagonal()) / (sizes**2 * self.scouts.n)
             for at in self.ruler.slices:
                 strength[at] *= per_row[at].max(initial=0) * sizes[at] ** 2 / 4
         return strength
 
 
+def _height(summit: Summit) -> tuple[bool, float]:
+    return summit.is_reached, summit.value
+
+
 def _highest(summits: list[Summit | None]) -> Summit | None:
-    return max(filter(None, summits), key=lambda summit: (summit.is_reached, summit.value), default=None)
+    return max(filter(None, summits), key=_height, default=None)
 
 
 def _information_cost(block: Block) -> float:

@@ -6,14 +6,14 @@ by secant updates, for as long as that converges quickly. The last point always 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
 from math import inf, isfinite, log, sqrt
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from deviance.arrays import Array
+from deviance.arrays import Array, greatest
 from deviance.design.information import Factorization
 from deviance.engine.objective import Need, Objective, Point
 from deviance.families.base import Family
@@ -62,15 +62,12 @@ class Ruler:
         return Ruler(sizes, slices, [predictor.link.unitless for predictor in family.predictors])
 
     def measure(self, step: Array, beta: Array) -> Movement:
-        moves, extents = np.abs(step * self.sizes).tolist(), np.abs(beta * self.sizes).tolist()
-        plain = relative = excess = 0.0
-        for at, unitless in zip(self.slices, self.unitless, strict=True):
-            move, extent = max(moves[at], default=0.0), max(extents[at], default=0.0)
-            if move:
-                share = move / (max(extent, 1.0) if unitless else max(extent, move))
-                plain, relative = max(plain, move if unitless else share), max(relative, share)
-                excess = max(excess, move / _reach(extent, unitless))
-        return Movement(plain, relative, excess)
+        moves, extents = abs(step * self.sizes), abs(beta * self.sizes)
+        if len(self.slices) == 1:
+            return _movement(greatest(moves), greatest(extents), self.unitless[0])
+        each = zip(self.slices, self.unitless, strict=True)
+        movements = [_movement(greatest(moves[at]), greatest(extents[at]), unitless) for at, unitless in each]
+        return Movement(*map(max, *movements))
 
     def metric(self, beta: Array) -> Array:
         """Weights under which the longest step that is allowed has a squared length of about 1."""
@@ -78,6 +75,11 @@ class Ruler:
         for at, unitless in zip(self.slices, self.unitless, strict=True):
             weights[at] = self.sizes[at] / _reach(np.abs(beta[at] * self.sizes[at]).max(initial=0), unitless)
         return weights**2
+
+
+def _movement(move: float, extent: float, unitless: bool) -> Movement:
+    share = move and move / max(extent, 1.0 if unitless else move)
+    return Movement(move if unitless else share, share, move / _reach(extent, unitless))
 
 
 def _reach(extent: float, unitless: bool) -> float:
@@ -104,7 +106,7 @@ class Ascent:
     @property
     def value(self) -> float:
         return self.point.value + (
-            float(self.step @ self.point.score) / 2 if self.outcome is Outcome.CONVERGED else 0.0
+            float(self.step.dot(self.point.score)) / 2 if self.outcome is Outcome.CONVERGED else 0.0
         )
 
     @property
@@ -112,27 +114,23 @@ class Ascent:
         return self.point.beta + self.step if self.outcome is Outcome.CONVERGED else self.point.beta
 
 
-@dataclass
-class _Curvature:
-    """A factorized information, corrected by the secant pairs since it was formed (L-BFGS)."""
+# A step, the fall of the score along it, and their product.
+_Secant: TypeAlias = tuple[Array, Array, float]
 
-    factorization: Factorization
-    pairs: list[tuple[Array, Array, float]] = field(default_factory=list)
 
-    def learn(self, old: Point, new: Point) -> None:
-        s, y = new.beta - old.beta, old.score - new.score
-        if (product := float(s @ y)) > 0:
-            self.pairs = [*self.pairs[-7:], (s, y, product)]
+def _with_secant(secants: list[_Secant], old: Point, new: Point) -> list[_Secant]:
+    s, y = new.beta - old.beta, old.score - new.score
+    return [*secants[-7:], (s, y, product)] if (product := float(s.dot(y))) > 0 else secants
 
-    def step(self, score: Array) -> Array:
-        alphas = []
-        for s, y, product in reversed(self.pairs):
-            alphas.append(s @ score / product)
-            score = score - alphas[-1] * y
-        step = self.factorization.solve(score)
-        for (s, y, product), alpha in zip(self.pairs, reversed(alphas), strict=True):
-            step = step + (alpha - y @ step / product) * s
-        return step
+
+def _newton_step(factorization: Factorization, secants: list[_Secant], score: Array) -> Array:
+    """Under a factorized information that the secants since it was formed correct (L-BFGS)."""
+    if not secants:
+        return factorization.solve(score)
+    s, y, product = secants[-1]
+    alpha = s.dot(score) / product
+    step = _newton_step(factorization, secants[:-1], score - alpha * y)
+    return np.asarray(step + (alpha - y.dot(step) / product) * s)
 
 
 @record
@@ -167,18 +165,20 @@ def maximize(
 
     `cost` is that of a pass with the information, in passes without it.
     """
-    curvature = _Curvature(Factorization(point.information) if point.information else rough)  # type: ignore[arg-type]
+    factorization = Factorization(point.information) if point.information else rough
+    assert factorization is not None
+    secants: list[_Secant] = []
     unit = spread = point.spread if spread is None else spread
     is_final = point.need == objective.final_need
     was_concave, blocked, path = True, 0, []
     last_decrement = last_move = inf
     while True:
-        step = curvature.step(point.score)
+        step = _newton_step(factorization, secants, point.score)
         move = ruler.measure(step, point.beta)
-        is_damped = not (objective.is_quadratic or (curvature.factorization.is_definite and move.excess <= 1))
+        is_damped = not (objective.is_quadratic or (factorization.is_definite and move.excess <= 1))
         if is_damped:
-            step, move = _damped(curvature.factorization, point, ruler, spread)
-        decrement = max(float(step @ point.score), 0.0)
+            step, move = _damped(factorization, point, ruler, spread)
+        decrement = max(float(step.dot(point.score)), 0.0)
         path.append(Iterate(point.beta, point.value, decrement))
         if point.need == Need.OBSERVED:
             was_concave = not is_damped
@@ -193,7 +193,7 @@ def maximize(
         level = max(stopping.drifting, 1e-15 * is_damped) * spread
         is_level = point.information is not None and decrement < level
         # One step on a quadratic is exact, unless the value that is left would be lost in cancellation.
-        is_close |= objective.is_quadratic and decrement < -0.01 * point.value and curvature.factorization.is_definite
+        is_close |= objective.is_quadratic and decrement < -0.01 * point.value and factorization.is_definite
         outcome = None
         if (is_close or is_noise) and (is_final or stopping.is_rough):
             outcome = Outcome.CONVERGED if stopping.is_rough or (was_concave and not is_damped) else Outcome.DRIFTING
@@ -204,11 +204,11 @@ def maximize(
         elif len(path) > stopping.iterations or not isfinite(decrement):
             outcome = Outcome.STUCK
         if outcome:
-            return Ascent(outcome, point, step, curvature.factorization, spread, path)
+            return Ascent(outcome, point, step, factorization, spread, path)
 
         if objective.is_quadratic and is_final:
             need = Need.SCORE
-        elif is_close or is_noise:
+        elif is_close or is_noise or (cost < COSTLY and objective.final_need is Need.OBSERVED):
             need = objective.final_need
         else:
             need = _next_need(objective, point, decrement, last_decrement, move, target, 0 if is_damped else cost)
@@ -216,14 +216,14 @@ def maximize(
         blocked = blocked + 1 if was_blocked else max(blocked - 1, 0)
         if trial is None:
             outcome = Outcome.BLOCKED if was_blocked else Outcome.DRIFTING if is_level else Outcome.STUCK
-            return Ascent(outcome, point, step, curvature.factorization, spread, path)
+            return Ascent(outcome, point, step, factorization, spread, path)
 
         if trial.information:
-            curvature = _Curvature(Factorization(trial.information), [] if objective.is_exact else curvature.pairs)
+            factorization, secants = Factorization(trial.information), [] if objective.is_exact else secants
             unit = unit if stopping.is_rough else trial.spread
         is_final = trial.need == objective.final_need or (objective.is_quadratic and is_final)
         if not (objective.is_quadratic or (trial.information and objective.is_exact)):
-            curvature.learn(point, trial)
+            secants = _with_secant(secants, point, trial)
         point, last_decrement, last_move = trial, decrement, move.plain
 
 
@@ -272,11 +272,10 @@ def _line_search(
     cost: float,
 ) -> tuple[Point | None, bool]:
     """The first acceptable point along the step, and whether the edge of the valid region was in the way."""
-    length, was_blocked = 1.0, False
+    length, beta, was_blocked = 1.0, point.beta + step, False
     noise = 1e-10 * (abs(point.value) + objective.rows.n * spread)
-    retry = Need.SCORE if cost >= COSTLY else Need.OBSERVED
     for attempt in range(50):
-        trial = objective.at(point.beta + length * step, retry if attempt else need)
+        trial = objective.at(beta, need)
         gain = trial.value - point.value
         was_blocked |= trial.is_outside
         # A gain that is lost in the rounding of the values still shows in the slopes at both ends.
@@ -288,6 +287,7 @@ def _line_search(
                 return trial, was_blocked
         peak = slope * length / (2 * (slope * length - gain)) if isfinite(gain) and gain < slope * length else 0.0
         length *= 0.5 if trial.is_outside and attempt < 4 else min(max(peak, 0.1), 0.5)
-        if length * move.relative < 1e-17 and np.array_equal(point.beta + length * step, point.beta):
+        beta, need = point.beta + length * step, Need.SCORE if cost >= COSTLY else Need.OBSERVED
+        if length * move.relative < 1e-17 and np.array_equal(beta, point.beta):
             break
     return None, was_blocked

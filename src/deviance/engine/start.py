@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from math import isfinite
+from typing import NamedTuple
 
 import numpy as np
 
-from deviance.arrays import Array, PerRow
-from deviance.design.information import Factorization, Information
-from deviance.engine.basis import gram_of
-from deviance.engine.objective import Need, Objective
+from deviance.arrays import Array, PerRow, all_finite, greatest
+from deviance.design.information import Factorization, Information, Sums
+from deviance.engine.basis import gram_of, is_well_conditioned
+from deviance.engine.objective import Need, Objective, Point
 from deviance.engine.rows import Block, Rows
 from deviance.engine.solver import Ruler, Stopping, maximize
 from deviance.errors import ConvergenceError
@@ -21,6 +22,40 @@ from deviance.families.stages import Eta, Stages
 from deviance.records import cached_property
 
 _MOST_TILTS = 6
+
+
+class Scored(NamedTuple):
+    """Where one step of iterated least squares lands, and the diagonal of the information that it used."""
+
+    beta: Array
+    curvatures: Array
+
+    def is_safe(self, point: Point) -> bool:
+        """From means that are far too large, which show in the curvature, Newton's method would only creep back."""
+        if point.information is None or not isfinite(point.value):
+            return False
+        return greatest(point.information.diagonal() / self.curvatures) < 30
+
+
+def scored_start(rows: Rows, family: Family) -> Scored | None:
+    """None unless the link is canonical and the step is well conditioned, so a result needs no other basis."""
+    if not family.is_canonical:
+        return None
+    pool, layout = rows.pool.response, rows.layout
+
+    def sums(block: Block) -> tuple[Sums, Array]:
+        eta, mass, offset = family.scoring_start(block.response, pool), block.mass(family), block.offsets[0]
+        _, (score,), information = family.derivatives(block.response, [eta])
+        w = information[0, 0]
+        working = w * (eta if offset is None else eta - offset) + score
+        weights = information if mass is None else {(0, 0): w * mass}
+        return layout.cross_products(block.designs, weights), block.transposed_times([working], mass)
+
+    products, right = rows.total(sums) if rows.only is None else sums(rows.only)
+    gram = layout.assemble(products)
+    if all_finite(gram.core) and is_well_conditioned(factorization := Factorization(gram), rows.n):
+        return Scored(factorization.solve(right), gram.diagonal())
+    return None
 
 
 class Starter:

@@ -11,7 +11,7 @@ from deviance.arrays import Array, Mask
 from deviance.design.information import Covariance, Factorization
 from deviance.engine.edge import Edge
 from deviance.engine.limits import Recession, find_recession, with_drift
-from deviance.engine.objective import Need, Objective
+from deviance.engine.objective import Need, Objective, Point
 from deviance.engine.solver import COSTLY, Ascent, Iterate, Outcome, Ruler, Stopping, maximize
 
 # For each further attempt to explain a drift: how level the likelihood must be, and how near its limit a row.
@@ -45,7 +45,9 @@ class Summit:
         return out
 
     def covariance(self) -> Covariance:
-        inverse = self.ascent.factorization.inverse()
+        inverse = self.ascent.factorization.inverse
+        if self.free is None:
+            return inverse
         return Covariance(self.widened(inverse.root), None if inverse.extra is None else self.widened(inverse.extra))
 
 
@@ -68,7 +70,10 @@ class Climber:
         point = self.objective.at(start, Need.SCORE if rough and self.cost >= COSTLY else Need.OBSERVED)
         if not point.value > floor:
             return None
-        stopping = Stopping.for_rows(self.objective.rows.n)
+        return self.climb_from(point, rough, spread)
+
+    def climb_from(self, point: Point, rough: Factorization | None = None, spread: float | None = None) -> Summit:
+        start, stopping = point.beta, Stopping.for_rows(self.objective.rows.n)
         ascent = maximize(self.objective, point, self.ruler, stopping, cost=self.cost, rough=rough, spread=spread)
         summit = self._settled(self.objective, self.ruler, ascent, start)
         if not self.objective.is_exact:  # its penalty keeps the estimates finite
@@ -78,10 +83,12 @@ class Climber:
     def _settled(self, objective: Objective, ruler: Ruler, ascent: Ascent, inner: Array) -> Summit:
         """Go on to the edge of the valid region, if that is what stopped the solver."""
         self.path += ascent.path
-        edge, on_edge = Edge(objective, ruler), 0
-        if objective.is_exact and (ascent.outcome is Outcome.BLOCKED or edge.is_touched(ascent.beta, inner)):
-            ascent, on_edge = edge.approach(inner, ascent.spread)
-            self.path += ascent.path
+        on_edge = 0
+        if objective.is_exact and objective.is_bounded:
+            edge = Edge(objective, ruler)
+            if ascent.outcome is Outcome.BLOCKED or edge.is_touched(ascent.beta, inner):
+                ascent, on_edge = edge.approach(inner, ascent.spread)
+                self.path += ascent.path
         return Summit(ascent.beta, ascent, self.path, rows_on_edge=on_edge)
 
     def _to_the_limit(self, summit: Summit, inner: Array) -> Summit:

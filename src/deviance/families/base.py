@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from copy import copy
-from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from deviance.arrays import Array, PerRow, per_row, pick
+from deviance.arrays import Array, PerRow, all_true, per_row, pick
 from deviance.errors import DataError, FormulaError, NotDefinedError
 from deviance.families.links import LOG, REALS, BaseLink, Interval, as_link
 from deviance.families.response import NUMBERS, Observed, Response, Support
 from deviance.families.stages import Eta, Pairs, Stages, information_of, without_last
+from deviance.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Predictor:
     """One of a family's K linear predictors.
 
@@ -81,6 +80,8 @@ class Family:
     levels: tuple[str, ...] | None = None
     # Whether the covariance comes from the observed information; otherwise see `reported_information`.
     reports_observed = True
+    # Whether there is one predictor, the natural parameter, so that the log-likelihood is concave.
+    is_canonical = False
     # Whether the log-likelihood is quadratic in eta, so that one Newton step is exact.
     is_quadratic = False
     offers_firth = False
@@ -103,8 +104,8 @@ class Family:
         return f"<{self.title} family: {', '.join(given)}>"
 
     def changed(self, **attributes: Any) -> Self:
-        other = copy(self)
-        vars(other).update(attributes)
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **attributes)
         return other
 
     def with_link(self, link: str | BaseLink) -> Self:
@@ -140,6 +141,10 @@ class Family:
     @property
     def predictors(self) -> tuple[Predictor, ...]:
         return (Predictor("mean", self.link),)
+
+    @property
+    def has_peaks(self) -> bool:
+        return not self.is_canonical and any(predictor.has_peaks for predictor in self.predictors)
 
     @property
     def fixed_parameters(self) -> dict[str, float]:
@@ -182,8 +187,8 @@ class Family:
 
     def read(self, observed: Observed) -> Response:
         y = observed.numbers(self.title)
-        need = f"The {self.title} family needs {self.support.description}"
-        if not (allowed := self.support.allows(y)).all():
+        if not all_true(allowed := self.support.allows(y)):
+            need = f"The {self.title} family needs {self.support.description}"
             observed.require(allowed, y, need, self.advice(float(y[np.argmin(allowed)])))
         return Response(np.rint(y) if self.discrete else y, observed.weights)
 
@@ -276,6 +281,10 @@ class Family:
     def guess(self, response: Response, floor: float, ceiling: float) -> PerRow:
         """A valid mean near each y."""
         return np.minimum(np.maximum(response.y, floor), ceiling)
+
+    def scoring_start(self, response: Response, pool: Response) -> PerRow:
+        """Under a canonical link, predictors from which one step of iterated least squares lands near the peak."""
+        return self.link((response.y + pool.average(pool.y)) * 0.5)
 
     def other_starts(self, pool: Response) -> list[float]:
         return [0.0] * (len(self.predictors) - 1)

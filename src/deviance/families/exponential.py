@@ -22,8 +22,12 @@ class ExponentialDispersion(Family):
     dispersion: float | None = None
 
     @property
+    def is_canonical(self) -> bool:  # type: ignore[override]
+        return self.link.name == self.canonical
+
+    @property
     def reports_observed(self) -> bool:  # type: ignore[override]
-        return self.link.name == self.canonical  # the two informations then agree
+        return self.is_canonical  # the two informations then agree
 
     def variance_function(self, mu: PerRow) -> PerRow:
         raise NotImplementedError

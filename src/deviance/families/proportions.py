@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import special
 
-from deviance.arrays import PerRow
+from deviance.arrays import PerRow, all_true
 from deviance.data.columns import Factor
 from deviance.errors import DataError, counted, listed
 from deviance.families.base import ExponentialForm, Family, TwoParameterFamily, stats
@@ -33,7 +33,7 @@ class Trials(Family):
     def learn(self, observed: Observed) -> Self:
         values = observed.values
         if not isinstance(values, Factor):
-            is_binary = observed.form == "column" and bool(((values == 0) | (values == 1)).all())
+            is_binary = observed.form == "column" and all_true((values == 0) | (values == 1))
             return self.changed(outcomes=("0", "1") if is_binary else ())
         levels = values.levels if len(values.levels) == 2 else values.used_levels()
         if len(levels) != 2:

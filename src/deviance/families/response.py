@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deviance.arrays import Array, Mask, PerRow, Selection, pick
+from deviance.arrays import Array, Mask, PerRow, Selection, all_true, pick
 from deviance.data.columns import Factor, label, words_among
 from deviance.errors import DataError, counted, listed
 from deviance.records import record
@@ -41,7 +41,9 @@ class Response:
         return 1.0 if self.size is None else self.size
 
     def average(self, values: PerRow) -> float:
-        return float(values.sum() / len(values) if self.weights is None else values @ self.weights / self.weights.sum())
+        if self.weights is None:
+            return float(np.add.reduce(values)) / len(values)
+        return float(values @ self.weights / self.weights.sum())
 
 
 class Support(NamedTuple):
@@ -53,7 +55,7 @@ def is_whole(y: Array) -> Mask:
     """Up to the rounding that dividing and multiplying back leaves."""
     rounded = np.rint(y)
     exact = rounded == y
-    return np.asarray(exact if exact.all() else np.abs(y - rounded) <= 1e-7 + 1e-13 * np.abs(y))
+    return np.asarray(exact if all_true(exact) else np.abs(y - rounded) <= 1e-7 + 1e-13 * np.abs(y))
 
 
 def _any_number(y: Array) -> Any:
@@ -123,7 +125,7 @@ class Observed:
 
     def require(self, allowed: Any, values: Array, need: str, advice: str = "") -> None:
         """Refuse the rows that are not `allowed`, naming the first of their `values`."""
-        if not allowed.all():
+        if not all_true(allowed):
             wrong = np.flatnonzero(~allowed)
             more = f", and in {counted(len(wrong) - 1, 'more row')} it does not fit either" if len(wrong) > 1 else ""
             place = f"{self.name} is {label(values[wrong[0]])} in row {self.row_name(int(wrong[0]))}{more}"

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import product
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,8 +18,7 @@ from deviance.formula.values import Matrix, Variable
 from deviance.records import cached_property, record
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(NamedTuple):
     """What the fitted rows showed of a variable: its levels, or the labels of its columns."""
 
     name: str
@@ -34,15 +32,13 @@ class Shape:
         return Shape(name, variable.labels if isinstance(variable, Matrix) else None)
 
 
-class Run(NamedTuple):
-    """Design columns in compact form. A row has `values` in column `positions[code - 1]`, and zero in the rest.
+# Design columns in compact form: (positions, codes, values). A row has `values` in column `positions[code - 1]`, and
+# zero in the rest. No codes means a single column that all rows have, and no values means ones. Code 0 is no column.
+Run: TypeAlias = tuple[Integers, Integers | None, Array | None]
 
-    No `codes` means a single column that all rows have, and no `values` means ones. Code 0 is no column.
-    """
-
-    positions: Integers
-    codes: Integers | None
-    values: Array | None
+_INTERCEPT: Run = (np.zeros(1, dtype=int), None, None)
+# Simulations fit one model to table after table, so codings are kept, unless their names would take much memory.
+_REMEMBERED_LEVELS = 200
 
 
 @record
@@ -58,7 +54,7 @@ class CodedTerm:
             1 if s.labels is None else len(s.labels) - skip for s, skip in zip(self.shapes, self.skips, strict=True)
         ]
 
-    @property
+    @cached_property
     def stop(self) -> int:
         return self.start + prod(self.sizes)
 
@@ -85,26 +81,26 @@ class CodedTerm:
         ]
         return (":".join(reversed(cell)) for cell in product(*reversed(pieces)))
 
-    def runs(self, variables: Mapping[str, Variable]) -> Iterator[Run]:
-        if len(self.shapes) == 1 and isinstance(only := variables[self.variables[0]], np.ndarray):
-            yield Run(np.array([self.start]), None, only)
-            return
-        factors: list[tuple[Factor, int]] = []
-        numeric: list[list[tuple[int, Array]]] = []
-        cells, stride = np.zeros(1, dtype=int), 1
-        for name, skip, size in zip(self.variables, self.skips, self.sizes, strict=True):
-            variable = variables[name]
-            if isinstance(variable, Factor):
-                factors.append((variable, skip))
-                cells = (stride * np.arange(size)[:, None] + cells).ravel()
-            else:
-                columns = variable.values.T if isinstance(variable, Matrix) else [variable]
-                numeric.append([(stride * j, values) for j, values in enumerate(columns)])
-            stride *= size
+    @cached_property
+    def _positions(self) -> list[Integers]:
+        """For each choice of one column from every numeric variable, the positions of the factors' cells."""
+        grid = np.arange(self.start, self.stop).reshape(self.sizes, order="F")
+        numeric = [j for j, shape in enumerate(self.shapes) if not shape.is_factor]
+        factors = [j for j, shape in enumerate(self.shapes) if shape.is_factor]
+        return list(grid.transpose(numeric + factors[::-1]).reshape(-1, max(self.cells, 1)))
+
+    def runs(self, variables: Mapping[str, Variable]) -> list[Run]:
+        if len(self.shapes) == 1:
+            if isinstance(only := variables[self.variables[0]], np.ndarray):
+                return [(self._positions[0], None, only)]
+            if isinstance(only, Factor) and self.skips[0]:
+                return [(self._positions[0], only.codes, None)]
+        own = [(variables[name], skip) for name, skip in zip(self.variables, self.skips, strict=True)]
+        factors = [(variable, skip) for variable, skip in own if isinstance(variable, Factor)]
+        numeric = [v.values.T if isinstance(v, Matrix) else [v] for v, _ in own if not isinstance(v, Factor)]
         codes = _cell_codes(factors) if factors else None
-        for choice in product(*numeric):
-            values = reduce(np.multiply, (values for _, values in choice)) if choice else None
-            yield Run(cells + (self.start + sum(shift for shift, _ in choice)), codes, values)
+        choices = zip(self._positions, product(*numeric), strict=True)
+        return [(at, codes, reduce(np.multiply, choice) if choice else None) for at, choice in choices]
 
 
 def _cell_codes(factors: list[tuple[Factor, int]]) -> Integers:
@@ -127,9 +123,22 @@ class Coding:
     terms: tuple[CodedTerm, ...]
     has_intercept: bool
 
-    @property
+    @cached_property
     def width(self) -> int:
         return self.terms[-1].stop if self.terms else int(self.has_intercept)
+
+    @cached_property
+    def most_cells(self) -> int:
+        return max((term.cells for term in self.terms), default=0)
+
+    @cached_property
+    def computed_columns(self) -> int:
+        return sum(term.computed_columns for term in self.terms)
+
+    @cached_property
+    def shapes(self) -> dict[str, Shape]:
+        """By the text of each variable."""
+        return {name: shape for term in self.terms for name, shape in zip(term.variables, term.shapes, strict=True)}
 
     @cached_property
     def names(self) -> list[str]:
@@ -137,15 +146,24 @@ class Coding:
 
     def runs(self, variables: Mapping[str, Variable]) -> list[Run]:
         """The variables must have the levels of their shapes, and no missing values."""
-        intercept = [Run(np.zeros(1, dtype=int), None, None)] * self.has_intercept
-        return intercept + [run for term in self.terms for run in term.runs(variables)]
+        runs = [_INTERCEPT] * self.has_intercept
+        for term in self.terms:
+            runs += term.runs(variables)
+        return runs
 
 
-def code(formula: Formula, shapes: Mapping[str, Shape], constant_elsewhere: bool = False) -> Coding:
-    """Treatment contrasts by R's rule: a factor drops its first level if the term without it is in the model.
+def code(formula: Formula, shapes: tuple[Shape, ...], constant_elsewhere: bool = False) -> Coding:
+    """`shapes` are those of the formula's variables, in order.
 
     With `constant_elsewhere`, other parameters play the intercept's part, and it gets no column.
     """
+    is_light = sum([len(shape.labels) for shape in shapes if shape.labels]) <= _REMEMBERED_LEVELS
+    return (_remembered if is_light else _coded)(formula, shapes, constant_elsewhere)
+
+
+def _coded(formula: Formula, in_order: tuple[Shape, ...], constant_elsewhere: bool) -> Coding:
+    """Treatment contrasts by R's rule: a factor drops its first level if the term without it is in the model."""
+    shapes = dict(zip(formula.variables, in_order, strict=True))
     has_intercept = formula.intercept and not constant_elsewhere
     has_constant = formula.intercept or constant_elsewhere
     terms: list[CodedTerm] = []
@@ -169,3 +187,6 @@ def code(formula: Formula, shapes: Mapping[str, Shape], constant_elsewhere: bool
         earlier.append(frozenset(term))
         known.add(earlier[-1])
     return Coding(formula, tuple(terms), has_intercept)
+
+
+_remembered = lru_cache(maxsize=64)(_coded)

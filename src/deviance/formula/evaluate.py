@@ -41,11 +41,10 @@ class Scope:
 
     def variable(self, node: Node) -> Variable:
         """Evaluate to one value for each row."""
-        if node.kind == "name":
-            value = self._column(node)
-        else:
-            with np.errstate(all="ignore"):  # the caller looks for NaN and infinities, and names their rows
-                value = self._value(node)
+        if node.kind == "name" and node.value in self.table:
+            return self.table.column(node.value)
+        with np.errstate(all="ignore"):  # the caller looks for NaN and infinities, and names their rows
+            value = self._value(node)
         if isinstance(value, bool):
             return logical(np.full(self.table.n_rows, value))
         if isinstance(value, float):

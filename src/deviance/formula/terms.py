@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from deviance.formula.syntax import Node, column_node, parse_expression, parse_formula
+from deviance.records import cached_property
 
 MAX_TERMS = 10_000
 
@@ -38,6 +39,22 @@ class Formula:
     intercept: bool
     offsets: tuple[Node, ...]
     cautions: tuple[str, ...] = ()  # where R's reading is unlikely to be what was meant
+
+    def __hash__(self) -> int:
+        return hash(self.terms)
+
+    @cached_property
+    def nodes(self) -> tuple[Node, ...]:
+        """All that the right side evaluates."""
+        return (*self.variables.values(), *self.offsets)
+
+    @cached_property
+    def shown_names(self) -> dict[str, str]:
+        """What each variable is called among the coefficients, by its text."""
+        return {
+            text: node.value if node.kind == "name" and node.value != "Intercept" else text
+            for text, node in self.variables.items()
+        }
 
     @property
     def right_side(self) -> str:

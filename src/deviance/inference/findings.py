@@ -42,7 +42,7 @@ class Findings:
 
 
 def _named(model: Model, mask: Mask) -> list[str]:
-    return [model.names[j] for j in np.flatnonzero(mask)]
+    return [model.names[j] for j in mask.nonzero()[0].tolist()]
 
 
 def _boundaries(fitted: Fitted) -> tuple[list[str], Mask]:

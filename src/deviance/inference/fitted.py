@@ -171,7 +171,7 @@ class Fitted:
     @cached_property
     def standard_errors(self) -> Array:
         """Of all parameters; NaN for those without a finite estimate."""
-        return np.where(self.estimate.is_finite, np.sqrt(self.covariance.diagonal()), np.nan)
+        return np.where(self.estimate.is_finite, np.sqrt(self.covariance.variances), np.nan)
 
     def family_parameters(self) -> dict[str, tuple[float, float]]:
         """Each one's value and standard error, which is NaN for one that was given."""

@@ -65,7 +65,7 @@ def _hat_of_main_formula(fitted: Fitted) -> RowFunction:
         w = weights(block, solution.eta(block)) * (1.0 if block.frequencies is None else block.frequencies)
         return layout.cross_products(basis.apply(block).designs[:1], {(0, 0): w})
 
-    covariance = basis.covariance(Factorization(layout.assemble(solution.rows.total(cross_products))).inverse())
+    covariance = basis.covariance(Factorization(layout.assemble(solution.rows.total(cross_products))).inverse)
     return lambda block, eta: weights(block, eta) * covariance.of_rows(block.designs[0], slice(None))
 
 

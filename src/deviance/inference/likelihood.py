@@ -66,7 +66,8 @@ class _Likelihood:
         self.refitter, known, estimate = Refitter(self.fitted), parameters(self.fitted), self.fitted.estimate
         self.penalty = 0.0
         if self.refitter.is_firth:
-            plain = Objective(self.fitted.solution.source, fitted.family).at(estimate.beta, Need.VALUE)
+            with np.errstate(all="ignore"):
+                plain = Objective(self.fitted.solution.source, fitted.family).at(estimate.beta, Need.VALUE)
             self.penalty = estimate.value - plain.value
         self.parameters = [known[name] for name in names]
         self.at = [parameter.at for parameter in self.parameters]

@@ -29,7 +29,7 @@ def limits(fitted: Fitted, positions: Sequence[int], level: float) -> Array:
     """(positions, 2) on the scale of beta. The cut-off is Student's where the dispersion is estimated."""
     reach, estimate = wald.cutoff(level, fitted.df_tests), fitted.estimate
     if (fitted.family.is_quadratic and estimate.limit is None) or not fitted.dispersion > 0:
-        se = np.sqrt(estimate.covariance.diagonal() * fitted.dispersion)
+        se = np.sqrt(estimate.covariance.variances * fitted.dispersion)
         return np.asarray((estimate.coefficients[:, None] + reach * se[:, None] * [-1, 1])[list(positions)])
     refitter = Refitter(fitted)
     tasks = [(j, side) for j in positions for side in (-1, 1)]
@@ -92,7 +92,7 @@ class Path:
             inside = self._foothold(reach, step)
         x = self._crossing(inside, min(step, self.far), reach)
         # The path follows one peak, and another may have risen above it, mostly where the limit is far out.
-        may_fork = self.refitter.has_peaks or (has_spread(self.refitter.fitted) and x - inside.x > 2 * step)
+        may_fork = self.refitter.family.has_peaks or (has_spread(self.refitter.fitted) and x - inside.x > 2 * step)
         if may_fork and isfinite(x) and (other := self._at(x, None)).root < reach - 1e-3:
             x = self._crossing(other, min(step, self.far) / 4, reach, is_thorough=True)
         return self.side * x

@@ -122,7 +122,9 @@ def model_with(model: Model, terms: Sequence[ModelTerm]) -> Model:
     for predictor, coding in zip(model.predictors, model.codings, strict=True):
         if coding and predictor.source not in codings:
             formula = coding.formula.with_terms(term.variables for term in terms if term.source == predictor.source)
-            codings[predictor.source] = code(formula, model.shapes, bool(predictor.constant_in))
+            codings[predictor.source] = code(
+                formula, tuple(model.shapes[text] for text in formula.variables), bool(predictor.constant_in)
+            )
     return replace(model, codings=tuple(codings.get(predictor.source) for predictor in model.predictors))
 
 

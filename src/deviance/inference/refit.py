@@ -74,7 +74,6 @@ class Refitter:
     def __init__(self, fitted: Fitted) -> None:
         self.fitted, self.family, self.estimate = fitted, fitted.family, fitted.estimate
         self.is_firth = fitted.specification.method == "firth"
-        self.has_peaks = any(predictor.has_peaks for predictor in fitted.model.predictors)
         self._used, self._source = ~self.estimate.aliased, (rows := fitted.solution.source)
         self._has_aliased = bool(self.estimate.aliased.any())
         self.sizes: Array = reduce(np.maximum, rows.each(Block.largest))
@@ -93,10 +92,11 @@ class Refitter:
         """The parent's maximum, if it is an ordinary one from which to climb directly."""
         if self.estimate.limit is not None or self.estimate.rows_on_edge:
             return None
-        top = self._objective.at(self.estimate.beta[self._used], Need.OBSERVED)
+        with np.errstate(all="ignore"):
+            top = self._objective.at(self.estimate.beta[self._used], Need.OBSERVED)
         if top.information is None:
             return None
-        magnified = top.information.diagonal() * self.estimate.covariance.diagonal()[self._used]
+        magnified = top.information.diagonal() * self.estimate.covariance.variances[self._used]
         return top if magnified.max(initial=0) < _ILL_CONDITIONED else None
 
     def without(self, dropped: Mask) -> Refit:
@@ -104,7 +104,7 @@ class Refitter:
         if not dropped.any():
             return Refit(0.0, self.estimate.beta, solution=self.fitted.solution)
         zeros = np.zeros(len(dropped))
-        if self.has_peaks:  # it may have a higher peak than the one next to the parent's
+        if self.family.has_peaks:  # it may have a higher peak than the one next to the parent's
             refits = self.afresh(dropped, zeros), self._climb(dropped, zeros, None)
             return min(filter(None, refits), key=lambda refit: refit.loss)
         if self._has_aliased and not self.is_firth:  # an aliased column may now be needed

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from deviance.arrays import Array, Integers, Mask
+from deviance.arrays import Array, Integers, Mask, all_finite
 from deviance.data.columns import Factor, label, missing_in, parse_numbers
 from deviance.data.files.spelling import MISSING_MARKS
-from deviance.data.seal import Seal
+from deviance.data.seal import UNSEALED, Seal
 from deviance.data.table import COPY_BELOW_ROWS, Table
 from deviance.errors import DataError, counted, listed
 from deviance.formula.evaluate import Scope
@@ -43,7 +43,7 @@ class Dropped:
 
 def is_expression(argument: object) -> bool:
     """As against an array."""
-    return isinstance(argument, str | int | float | np.number)
+    return isinstance(argument, (str, int, float, np.number))
 
 
 def as_node(text: str, table: Table) -> Node:
@@ -61,7 +61,7 @@ class Frame:
         self.kept: Integers | None = None
         self.left_out: Integers = np.zeros(0, dtype=int)
         self.dropped = Dropped()
-        self.seal = Seal({})
+        self.seal = UNSEALED
 
     @property
     def n(self) -> int:
@@ -111,7 +111,7 @@ class Frame:
         flawed = {
             name: _flaws(variable) for name, variable in self.variables.items() if not self._is_sound(name, variable)
         }
-        empty = {reason: rows for reason, rows in empty.items() if rows.any()}
+        empty = {reason: rows for reason, rows in empty.items() if np.count_nonzero(rows)}
         if not (flawed or empty):
             return
         usable = np.ones(self.table.n_rows, dtype=bool)
@@ -132,12 +132,12 @@ class Frame:
         if not usable.all():
             self.kept, self.left_out = np.flatnonzero(usable), np.flatnonzero(~usable)
             self.variables = {name: variable[self.kept] for name, variable in self.variables.items()}
-            self.seal = Seal({})  # the rows are copies now
+            self.seal = UNSEALED
 
     def _is_sound(self, name: str, variable: Variable) -> bool:
         if isinstance(variable, Factor):
-            return bool(variable.codes.min(initial=0) >= 0)
-        return self.seal.is_finite(name) or bool(np.isfinite(_storage(variable)).all())
+            return not len(codes := variable.codes) or codes.item(codes.argmin()) >= 0
+        return self.seal.is_finite(name) or all_finite(_storage(variable))
 
     def _missing(self, name: str) -> Mask:
         """Rows where the variable is missing because the data are, or on purpose; not where a calculation failed."""

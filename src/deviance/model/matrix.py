@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -47,9 +48,14 @@ class MatrixTable(Table):
         return Matrix(self.matrix, tuple(self.predictors), "design")
 
     def formula(self, intercept: bool) -> Formula:
-        y = parse_expression("y")
-        variables = {name: column_node(name, y) for name in self.predictors}
-        return Formula(y, tuple((name,) for name in self.predictors), variables, intercept, ())
+        return _formula_of(tuple(self.predictors), bool(intercept))
+
+
+@lru_cache(maxsize=16)
+def _formula_of(predictors: tuple[str, ...], intercept: bool) -> Formula:
+    y = parse_expression("y")
+    variables = {name: column_node(name, y) for name in predictors}
+    return Formula(y, tuple((name,) for name in predictors), variables, intercept, ())
 
 
 def is_matrix(data: Any) -> bool:

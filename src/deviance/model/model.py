@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import field
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -49,19 +48,28 @@ class Model:
         return self.family.predictors
 
     @cached_property
+    def distinct_codings(self) -> list[Coding]:
+        """Several predictors may follow one formula."""
+        return list({id(coding): coding for coding in self.codings if coding}.values())
+
+    @cached_property
     def slices(self) -> list[slice]:
         """Where each predictor's parameters stand among all of them."""
-        edges = [0, *accumulate(1 if coding is None else coding.width for coding in self.codings)]
-        return [slice(edges[k], edges[k + 1]) for k in range(len(self.codings))]
+        start = 0
+        return [slice(start, start := start + (coding.width if coding else 1)) for coding in self.codings]
+
+    @property
+    def size(self) -> int:
+        return int(self.slices[-1].stop)
 
     @cached_property
     def names(self) -> list[str]:
         """Of all parameters, those of the family included."""
-        return [
-            name
-            for predictor, coding in zip(self.predictors, self.codings, strict=True)
-            for name in ([predictor.name] if coding is None else [predictor.prefix + name for name in coding.names])
-        ]
+        names: list[str] = []
+        for k, coding in enumerate(self.codings):
+            predictor = self.predictors[k]
+            names += [predictor.name] if coding is None else map(predictor.prefix.__add__, coding.names)
+        return names
 
     def family_parameters(self) -> Iterator[tuple[int, Predictor]]:
         """The parameters that are reported on their own scale and not among the coefficients, with their positions."""
@@ -71,7 +79,7 @@ class Model:
 
     @cached_property
     def is_coefficient(self) -> Mask:
-        mask = np.ones(self.slices[-1].stop, dtype=bool)
+        mask = np.ones(self.size, dtype=bool)
         for at, _ in self.family_parameters():
             mask[at] = False
         return mask
@@ -79,12 +87,11 @@ class Model:
     @cached_property
     def shapes(self) -> dict[str, Shape]:
         """By the text of each variable."""
-        terms = (term for coding in self.codings if coding for term in coding.terms)
-        return {name: shape for term in terms for name, shape in zip(term.variables, term.shapes, strict=True)}
+        return {text: shape for coding in self.distinct_codings for text, shape in coding.shapes.items()}
 
     @property
     def cautions(self) -> list[str]:
-        return list(dict.fromkeys(caution for coding in self.codings if coding for caution in coding.formula.cautions))
+        return list({caution: None for coding in self.distinct_codings for caution in coding.formula.cautions})
 
     def offset_nodes(self, k: int) -> tuple[Node, ...]:
         coding = self.codings[k]
@@ -95,22 +102,26 @@ class Model:
             main = from_matrix(matrix.values, self.main.has_intercept)
             return tuple(main if coding else Design.constant(frame.n) for coding in self.codings)
         variables = {name: _conformed(name, shape, frame) for name, shape in self.shapes.items()}
-        n, distinct = frame.n, {id(coding): coding for coding in self.codings if coding}
-        small = may_be_dense and is_small(n, sum(coding.width for coding in distinct.values()))
-        built = {key: from_runs(coding.runs(variables), n, coding.width, small) for key, coding in distinct.items()}
-        return tuple(built[id(coding)] if coding else Design.constant(n) for coding in self.codings)
+        n, codings = frame.n, self.distinct_codings
+        small = may_be_dense and is_small(n, sum([coding.width for coding in codings]))
+        built = {id(coding): from_runs(coding.runs(variables), n, coding.width, small) for coding in codings}
+        return tuple([built[id(coding)] if coding else Design.constant(n) for coding in self.codings])
 
     def offset_values(self, frame: Frame) -> list[PerRow]:
-        columns = [
-            [frame.numbers(node.text, "offset") for node in self.offset_nodes(k)] for k in range(len(self.codings))
-        ]
-        return [sum(values[1:], values[0]) if values else None for values in columns]
+        offsets: list[PerRow] = [None] * len(self.codings)
+        for k in range(len(offsets)):
+            for node in self.offset_nodes(k):
+                values = frame.numbers(node.text, "offset")
+                offsets[k] = values if offsets[k] is None else offsets[k] + values
+        return offsets
 
 
 def _conformed(name: str, shape: Shape, frame: Frame) -> Variable:
     """A variable as the fit saw it: numbers where it had numbers, and its levels where it had a factor."""
     variable = frame.variables[name]
     if shape.labels is None:
+        if isinstance(variable, np.ndarray):
+            return variable
         if isinstance(variable, Factor) and not words_among(variable.levels):
             return np.asarray(spelt_numbers(variable))
         return frame.numbers(name, "predictor")

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from deviance.data.partitions.base import PartitionedTable
-from deviance.data.seal import Seal
+from deviance.data.seal import UNSEALED
 from deviance.data.table import Table
 from deviance.engine.rows import Rows, RowsInMemory
 from deviance.errors import DataError, FormulaError, counted
-from deviance.families.base import Family
+from deviance.families.base import Family, Predictor
 from deviance.formula.coding import Coding, Shape, code
 from deviance.formula.evaluate import Scope
 from deviance.formula.terms import Formula
@@ -57,15 +57,15 @@ def _prepare_partitioned(
     model, clusters = _learn(family, evaluator(found.witnesses), found.nobs)
     rows: Rows = StreamedRows(table, Coder(evaluator, model, clusters), found.left_out, {0: found.pool})
     rows = rows.sample(rows.n) if rows.n <= LOAD_ROWS else rows
-    return model, Cases(rows, found.nobs, table, found.left_out, found.dropped, Seal({}), len(clusters))
+    return model, Cases(rows, found.nobs, table, found.left_out, found.dropped, UNSEALED, len(clusters))
 
 
 def _learn(family: Family, variables: Variables, nobs: float) -> tuple[Model, tuple[str, ...]]:
     """The model, and the names of the clusters."""
-    for node in variables.predictor_nodes():
+    for node in variables.predictor_nodes:
         variables.check_text(node)
     family, response, scope = family.learn(variables.observed()), variables.response, variables.scope
-    name, codings = response.value if response.kind == "name" else response.text, _codings(family, variables)
+    name, codings = response.value if response.kind == "name" else response.text, _codings(family.predictors, variables)
     offsets, has_array_offset = tuple(variables.offsets), bool(variables.offset_arrays)
     model = Model(family, name, codings, offsets, has_array_offset, scope.learned, scope.functions)
     _check_size(model, nobs, variables.n)
@@ -81,46 +81,42 @@ def _learn(family: Family, variables: Variables, nobs: float) -> tuple[Model, tu
     return model, clusters
 
 
-def _codings(family: Family, frame: Variables) -> tuple[Coding | None, ...]:
+def _codings(predictors: tuple[Predictor, ...], frame: Variables) -> tuple[Coding | None, ...]:
     codings: dict[str, Coding] = {}
-    for predictor in family.predictors:
+    for predictor in predictors:
         if predictor.source in frame.formulas and predictor.source not in codings:
             formula = frame.formulas[predictor.source]
-            names = {
-                text: node.value if node.kind == "name" and node.value != "Intercept" else text
-                for text, node in formula.variables.items()
-            }
-            shapes = {
-                text: Shape(name) if frame.is_matrix else Shape.of(name, frame.variables[text])
-                for text, name in names.items()
-            }
-            codings[predictor.source] = code(formula, shapes, bool(predictor.constant_in))
-    return tuple(codings.get(predictor.source) for predictor in family.predictors)
+            shapes = [
+                Shape(name) if frame.is_matrix else Shape.of(name, frame.variables[text])
+                for text, name in formula.shown_names.items()
+            ]
+            codings[predictor.source] = code(formula, tuple(shapes), bool(predictor.constant_in))
+    return tuple([codings.get(predictor.source) for predictor in predictors])
 
 
 def _check_size(model: Model, nobs: float, n: int) -> None:
     """Before anything is allocated."""
-    codings = [coding for coding in model.codings if coding]
-    widest = max(codings, key=lambda coding: coding.width)
-    largest = max(widest.terms, key=lambda term: term.stop - term.start, default=None)
-    culprit = (
-        f" {largest.label} alone has {largest.stop - largest.start:,}."
-        if largest and largest.stop - largest.start > 1
-        else ""
-    )
+    widest, computed = model.main, 0
+    for coding in model.distinct_codings:
+        widest, computed = coding if coding.width > widest.width else widest, computed + coding.computed_columns
     if widest.width > nobs:
         raise DataError(
             f"The model has {counted(widest.width, 'coefficient')} but only {counted(nobs, 'row')} to estimate "
-            f"them from.{culprit} Remove terms, or merge levels."
+            f"them from.{_culprit(widest)} Remove terms, or merge levels."
         )
-    levels = max((term.cells for term in widest.terms), default=0)
-    rest = model.slices[-1].stop - levels
-    computed = sum(term.computed_columns for coding in {id(c): c for c in codings}.values() for term in coding.terms)
+    levels = widest.most_cells
+    rest = model.size - levels
     if rest > MAX_PARAMETERS or levels > MAX_LEVELS or max(levels * rest, computed * n / 4) > MAX_VALUES:
         raise DataError(
-            f"The model has {rest + levels:,} parameters, which is past the limit: {MAX_PARAMETERS:,}, plus "
-            f"one factor of up to {MAX_LEVELS:,} levels, within about 16 GB.{culprit} Remove terms, or merge levels."
+            f"The model has {rest + levels:,} parameters, which is past the limit: {MAX_PARAMETERS:,}, plus one factor "
+            f"of up to {MAX_LEVELS:,} levels, within about 16 GB.{_culprit(widest)} Remove terms, or merge levels."
         )
     if len(set(model.names)) < len(model.names):
         twin = next(name for name in model.names if model.names.count(name) > 1)
         raise DataError(f"Two coefficients would both be named {twin!r}. Rename a column or a level.")
+
+
+def _culprit(coding: Coding) -> str:
+    widths = {term.label: term.stop - term.start for term in coding.terms}
+    label = max(widths, key=widths.__getitem__, default="")
+    return f" {label} alone has {widths[label]:,}." if widths.get(label, 0) > 1 else ""

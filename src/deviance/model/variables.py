@@ -49,21 +49,20 @@ class Variables(Frame):
         self.cluster = None if specification.cluster is None else self.add_argument(specification.cluster, "cluster")
         self.offsets: list[Node] = []  # those that new rows can supply
         self.offset_arrays: list[str] = []
-        self._add_offset(specification.offset, "offset")
-        self._add_offset(specification.exposure, "exposure")
+        if specification.offset is not None:
+            self._add_offset(specification.offset, "offset")
+        if specification.exposure is not None:
+            self._add_offset(specification.exposure, "exposure")
         assert formulas["formula"].response is not None
         self.response = formulas["formula"].response
         self.add(self.response)
         self.is_matrix = False
         if isinstance(self.table, MatrixTable) and formulas == {"formula": specification.formula}:
             self.variables[MATRIX], self.is_matrix = self.table.variable, True
-        for node in self.predictor_nodes():
+        self.predictor_nodes = [] if self.is_matrix else [node for f in formulas.values() for node in f.nodes]
+        for node in self.predictor_nodes:
             self.add(node)
         self.keep_usable(self._empty_rows(), specification.missing)
-
-    def predictor_nodes(self) -> list[Node]:
-        formulas = () if self.is_matrix else self.formulas.values()
-        return [node for formula in formulas for node in (*formula.variables.values(), *formula.offsets)]
 
     def _add_weights(self, value: Any, argument: str) -> str | None:
         if value is None:
@@ -89,7 +88,7 @@ class Variables(Frame):
             node = as_node(str(value), self.table)
             self.offsets.append(parse_expression(f"log({node.text})") if argument == "exposure" else node)
             self.add(self.offsets[-1])
-        elif value is not None:
+        else:
             name = self.add_argument(value, argument)
             if argument == "exposure":
                 with np.errstate(divide="ignore"):
@@ -128,14 +127,12 @@ class Variables(Frame):
             raise DataError(f"cluster= takes one column, not {self.cluster}.")
         return as_factor(variable)
 
+    @np.errstate(all="ignore")
     def block(self, model: Model, clusters: tuple[str, ...], *, is_whole_table: bool = True) -> Block:
         """All blocks of one table must be stored alike, so only a whole table can be a small dense one."""
-        with np.errstate(all="ignore"):
-            response = model.family.read(self.observed())
-            offsets, groups = model.offset_values(self), self.groups()
-            for name in self.offset_arrays:
-                offsets[0] = self.numbers(name, "offset") + (0.0 if offsets[0] is None else offsets[0])
-            codes = None if groups is None else groups.recoded(clusters).codes
-            return Block(
-                model.designs(self, may_be_dense=is_whole_table), tuple(offsets), response, self.counts(), codes
-            )
+        response = model.family.read(self.observed())
+        offsets, groups = model.offset_values(self), self.groups()
+        for name in self.offset_arrays:
+            offsets[0] = self.numbers(name, "offset") + (0.0 if offsets[0] is None else offsets[0])
+        codes = None if groups is None else groups.recoded(clusters).codes
+        return Block(model.designs(self, may_be_dense=is_whole_table), tuple(offsets), response, self.counts(), codes)

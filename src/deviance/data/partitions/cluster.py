@@ -56,20 +56,20 @@ class DaskTable(base.PartitionedTable):
         How Dask divides the rows depends on the columns, so each choice of them is counted anew.
         """
         if (held := next((held for names, held in self._held.items() if names >= set(columns)), None)) is None:
-            chosen = self._frame[[self._keys[name] for name in columns]]
+            chosen = self._frame[[self._key(name) for name in columns]]
             parts = (chosen.persist() if _client() else chosen).to_delayed()
             starts = base.starts_of(dask.compute(*map(dask.delayed(len), parts)))
             held = self._held[frozenset(columns)] = parts, starts
         return held
 
     def without_rows(self, columns: Sequence[str]) -> Table:
-        return as_table(self._frame._meta[[self._keys[name] for name in columns]])
+        return as_table(self._frame._meta[[self._key(name) for name in columns]])
 
     def visit(self, function: Callable[[Table], R], columns: Sequence[str]) -> Iterator[list[R]]:
         client, buffer = _client(), io.BytesIO()
         _Packer(buffer).dump(function)
         self.bytes_sent, packed = buffer.tell(), dask.delayed(buffer.getvalue())
-        (parts, starts), keys = self._partitions(columns), [self._keys[name] for name in columns]
+        (parts, starts), keys = self._partitions(columns), [self._key(name) for name in columns]
         tasks = [dask.delayed(_work)(packed, part, keys, start) for part, start in zip(parts, starts, strict=False)]
         if not client:
             yield from dask.compute(*tasks)

@@ -25,18 +25,25 @@ def pick(values: PerRow, rows: Selection | Mask) -> PerRow:
     return values[rows] if isinstance(values, np.ndarray) and values.ndim else values
 
 
-# On short arrays NumPy's reductions, such as `all` and `max`, take several times as long as these.
+_ONES = np.ones(1024)
+
+# On short arrays NumPy's reductions, such as `all`, `max` and `sum`, take several times as long as these.
 
 
 def all_finite(values: Array) -> bool:
+    """It may overflow on the way, so callers set `np.errstate`."""
     flat = values.ravel("K")
-    return isfinite(np.vdot(flat, flat)) or bool(np.isfinite(flat).all())
+    return isfinite(flat.dot(flat)) or bool(np.isfinite(flat).all())
 
 
 def all_true(mask: Mask) -> bool:
-    return bool(np.count_nonzero(mask) == mask.size)
+    return not mask.size or bool(mask.item(mask.argmin()))
 
 
 def greatest(values: Array) -> float:
     """Of numbers that are not negative; 0 if there are none."""
     return values.item(values.argmax()) if len(values) else 0.0
+
+
+def sum_of(values: Array) -> float:
+    return float(values.dot(_ONES[: len(values)]) if len(values) <= len(_ONES) else np.add.reduce(values))

@@ -49,7 +49,7 @@ class Parameter:
 
 def _parameters(model: Model) -> list[Parameter]:
     parameters = [Parameter(name) for name in model.names]
-    for j, predictor in model.family_parameters():
+    for j, predictor in model.schema.family_parameters:
         name, factor = predictor.name, 1.0
         if name == "phi":  # on the whole line, its root is a standard deviation in the response's units
             name = "sigma" if model.family.means == REALS else "dispersion"
@@ -73,7 +73,7 @@ def _chosen(model: Model, parameters: list[Parameter], priors: object) -> dict[i
             groups[predictor.prefix + term.label] = positions
     groups |= {parameter.name: [j] for j, parameter in enumerate(parameters)}
     factors = {}  # a prior on the dispersion may be given under any of its names
-    for j, predictor in model.family_parameters():
+    for j, predictor in model.schema.family_parameters:
         for name in _POWERS_OF_PHI.keys() - groups if predictor.name == "phi" else ():
             groups[name], factors[name] = [j], parameters[j].factor / _POWERS_OF_PHI[name]
     for key in priors:

@@ -14,6 +14,7 @@ from deviance.arrays import Integers
 from deviance.data import files
 from deviance.data.columns import Column, label
 from deviance.data.convert import holds_times, labels_in, library_of, to_column
+from deviance.data.pandas_shortcuts import Snapshot
 from deviance.errors import DataError, listed, suggestion
 
 # Shorter columns are copied. Longer ones are read in place, and `Seal` notices if they change.
@@ -53,20 +54,17 @@ class Table:
             raise DataError(self._doubts[name])
 
     def column(self, name: str, rows: Integers | None = None) -> Column:
-        if name not in self._columns:
+        if (column := self._columns.get(name)) is None:
             self.require(name)
-            values = self._stored(name)
-            self._columns[name] = self.aligned(values, name)
+            values = self._source[self._key(name)]
+            column = self._columns[name] = self.aligned(values, name)
             if holds_times(values):
                 self.times.append(name)
-        return self._columns[name] if rows is None else self._columns[name][rows]
+        return column if rows is None else column[rows]
 
     def _key(self, name: str) -> Any:
         """What the source calls a column, which need not be text."""
         return self._keys[self._positions[name]]
-
-    def _stored(self, name: str) -> Any:
-        return self._source[self._key(name)]
 
     def row_names(self, positions: Sequence[int] | Integers) -> str:
         """As the user knows them: by their labels, or in a file by counting."""
@@ -96,12 +94,10 @@ class Table:
 class _PandasTable(Table):
     def __init__(self, frame: pd.DataFrame) -> None:
         index = frame.index
-        # Under copy-on-write a shallow copy is a snapshot that costs nothing.
-        super().__init__(frame.copy(deep=False), labels_in(frame.columns), len(index), index)
+        super().__init__(Snapshot(frame), labels_in(frame.columns), len(index), index)
 
-    def _stored(self, name: str) -> Any:
-        # The public way wraps each column in a Series, which would be a quarter of a small fit's time.
-        return self._source._get_column_array(self._positions[name])
+    def _key(self, name: str) -> int:
+        return self._positions[name]
 
 
 def as_table(data: Any) -> Table:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from deviance.arrays import Array, Integers, PerRow, Selection, per_row
-from deviance.design.parts import Dense, Ones, Part, Sparse
+from deviance.design.parts import Dense, Ones, Part, Small, Sparse
 from deviance.records import record
 
 # A design this small is one NumPy array, and never waits for a compiler.
@@ -53,10 +53,10 @@ class Design:
 
     def with_columns(self, at: Integers, values: Array) -> Design:
         """Fill the positions that `placed` left empty."""
-        if len(self.parts) == 1 and isinstance(dense := self.parts[0][1], Dense) and dense.is_small:
+        if len(self.parts) == 1 and isinstance(dense := self.parts[0][1], Small):
             merged = np.empty((self.n, self.width), order="F")
             merged[:, self.parts[0][0]], merged[:, at] = dense.values, values
-            return Design.of(Dense(merged, is_small=True))
+            return Design.of(Small(merged))
         return Design(self.n, self.width, (*self.parts, (at, Dense(np.asfortranarray(values)))))
 
     def with_intercept(self) -> Design:
@@ -121,7 +121,7 @@ def from_runs(
             else:
                 indicators = np.arange(1, len(at) + 1, dtype=codes.dtype)[:, None] == codes
                 columns[at] = indicators if values is None else indicators * values
-        return Design.of(Dense(columns.T, is_small=True))
+        return Design.of(Small(columns.T))
 
     from deviance.design.compiled import Columns, coded_parts
 
@@ -141,7 +141,7 @@ def from_matrix(matrix: Any, intercept: bool) -> Design:
     if is_small(n, width + 1):
         columns = np.ones((n, width + intercept), order="F")
         columns[:, int(intercept) :] = matrix if is_dense else matrix.toarray()
-        return Design.of(Dense(columns, is_small=True))
+        return Design.of(Small(columns))
     if is_dense and matrix.flags.f_contiguous and width:
         from deviance.design.compiled import Columns
 

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from deviance.arrays import Array, Integers, PerRow, Selection, per_row
+from deviance.records import cached_property
+
+_PAIRED_VALUES = 8192
 
 
 class Part(ABC):
@@ -85,36 +88,50 @@ class Ones(Part):
 class Dense(Part):
     """A NumPy matrix, in either memory order."""
 
-    def __init__(self, values: Array, is_small: bool = False) -> None:
-        """`is_small` speaks of the whole table, so that all its blocks are treated alike."""
-        self.values, self.is_small = values, is_small
+    def __init__(self, values: Array) -> None:
+        self.values = values
         self.n, self.width = values.shape
 
     def rows(self, rows: Selection) -> Part:
         if self.values.flags.f_contiguous and not isinstance(rows, slice):
-            return Dense(self.values.T.take(rows, axis=1).T, self.is_small)
-        return Dense(self.values[rows], self.is_small)
+            return type(self)(self.values.T.take(rows, axis=1).T)
+        return type(self)(self.values[rows])
 
     def columns(self, columns: Integers) -> Part:
-        return Dense(self.values[:, columns], self.is_small)
+        return type(self)(self.values[:, columns])
 
     def array(self) -> Array:
         return self.values
 
-    def times(self, b: Array) -> PerRow:
-        return self.values.dot(b) if self.is_small else self.values @ b  # `dot` starts sooner, but may copy
-
-    def transposed_times(self, r: Array) -> Array:
-        return r.dot(self.values) if self.is_small else r @ self.values
-
     def gram(self, w: PerRow) -> Array:
         x = self.values
-        if not (isinstance(w, np.ndarray) and w.ndim):
+        if not np.ndim(w):
             return np.asarray(w * (x.T @ x))
         if self.n > 500 and self.width > 12 and w.min() >= 0:
             rooted = x.T * np.sqrt(w)
             return np.asarray(rooted @ rooted.T)  # BLAS sees the symmetry and does half the work
-        return (x.T * w).dot(x)  # type: ignore[no-any-return]
+        return self.cross(self, w)
+
+
+class Small(Dense):
+    """The whole design of a small table, or some of its rows. Here the time of a product is mostly that of its call."""
+
+    def times(self, b: Array) -> PerRow:
+        return self.values.dot(b)
+
+    def transposed_times(self, r: Array) -> Any:
+        return r.dot(self.values)
+
+    @cached_property
+    def _pairs(self) -> Array:
+        """The product of each pair of columns."""
+        x = self.values.T
+        return (x[:, None] * x).reshape(-1, self.n)
+
+    def gram(self, w: PerRow) -> Any:
+        if self.n * self.width**2 <= _PAIRED_VALUES and isinstance(w, np.ndarray) and w.ndim:
+            return self._pairs.dot(w).reshape(self.width, self.width)
+        return super().gram(w)
 
 
 class Sparse(Part):

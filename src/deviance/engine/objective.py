@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from deviance.arrays import Array, PerRow, all_finite, per_row
+from deviance.arrays import Array, PerRow, all_finite, per_row, sum_of
 from deviance.design.information import Factorization, Information
 from deviance.engine.rows import Block, Rows, weighted_sum
 from deviance.families.base import Family
@@ -55,7 +55,7 @@ class Objective:
         self.bounds = family.bounds
         self.is_bounded = isfinite(self.bounds[0]) or isfinite(self.bounds[1])
         weights = family.row_weights(rows.some_responses)
-        self.typical_weight = 1.0 if weights is None else float(np.add.reduce(weights)) / len(weights)
+        self.typical_weight = 1.0 if weights is None else sum_of(weights) / len(weights)
         self.may_fit_exactly = family.dispersion is None  # the likelihood then has no scale of its own
         self.is_quadratic = family.is_quadratic
         self.final_need = Need.OBSERVED if family.reports_observed else Need.REPORTED

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from deviance.arrays import Array, Integers, Mask, PerRow, Selection, pick
+from deviance.arrays import Array, Integers, Mask, PerRow, Selection, pick, sum_of
 from deviance.data import parallel
 from deviance.design.information import Layout
 from deviance.design.matrix import Design
@@ -61,8 +61,6 @@ class Block:
         )
 
     def products(self, beta: Array) -> list[PerRow]:
-        if len(self.designs) == 1:
-            return [self.designs[0].times(beta)]
         products, start = [], 0
         for design in self.designs:
             products.append(design.times(beta[start : start + design.width]))
@@ -70,11 +68,11 @@ class Block:
         return products
 
     def linear(self, beta: Array) -> list[PerRow]:
-        eta = self.products(beta)
-        for k, offset in enumerate(self.offsets):
-            if offset is not None:
-                eta[k] = eta[k] + offset
-        return eta
+        if len(self.designs) == 1:
+            eta, offset = self.designs[0].times(beta), self.offsets[0]
+            return [eta if offset is None else eta + offset]
+        pairs = zip(self.products(beta), self.offsets, strict=True)
+        return [eta if offset is None else eta + offset for eta, offset in pairs]
 
     def transposed_times(self, values: Sequence[PerRow], mass: PerRow = None) -> Array:
         """Each design's X.T @ (mass * its values), joined."""
@@ -127,7 +125,7 @@ class Block:
 def weighted_sum(values: PerRow, weights: PerRow, n: int) -> float:
     if not isinstance(values, np.ndarray) or not values.ndim:
         return float(values * (n if weights is None else weights.sum()))
-    return float(np.add.reduce(values) if weights is None else values.dot(weights))
+    return sum_of(values) if weights is None else float(values.dot(weights))
 
 
 class Rows(ABC):

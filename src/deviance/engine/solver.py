@@ -78,7 +78,8 @@ class Ruler:
 
 
 def _movement(move: float, extent: float, unitless: bool) -> Movement:
-    share = move and move / max(extent, 1.0 if unitless else move)
+    least = 1.0 if unitless else move
+    share = move and move / (extent if extent > least else least)
     return Movement(move if unitless else share, share, move / _reach(extent, unitless))
 
 

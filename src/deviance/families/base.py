@@ -12,11 +12,9 @@ from deviance.errors import DataError, FormulaError, NotDefinedError
 from deviance.families.links import LOG, REALS, BaseLink, Interval, as_link
 from deviance.families.response import NUMBERS, Observed, Response, Support
 from deviance.families.stages import Eta, Pairs, Stages, information_of, without_last
-from deviance.records import record
 
 
-@record
-class Predictor:
+class Predictor(NamedTuple):
     """One of a family's K linear predictors.
 
     `source` is the argument of `glm` whose formula it follows. Without such a formula it is one
@@ -284,7 +282,13 @@ class Family:
 
     def scoring_start(self, response: Response, pool: Response) -> PerRow:
         """Under a canonical link, predictors from which one step of iterated least squares lands near the peak."""
-        return self.link((response.y + pool.average(pool.y)) * 0.5)
+        centre = pool.average(pool.y)
+        share = self.shrinkage(pool, centre)
+        return self.link((1 - share) * response.y + share * centre)
+
+    def shrinkage(self, pool: Response, centre: float) -> float:
+        """How far to move each y towards the average, for a guess at its mean."""
+        return 0.5
 
     def other_starts(self, pool: Response) -> list[float]:
         return [0.0] * (len(self.predictors) - 1)

@@ -53,6 +53,11 @@ class Poisson(Counts, PowerVariance):
             return Response(y, observed.weights, size=observed.weights)
         return super().read(observed)
 
+    def shrinkage(self, pool: Response, centre: float) -> float:
+        """The more the counts vary beyond chance, the more each says about its own mean."""
+        excess = (float(pool.y.dot(pool.y)) / len(pool.y) / centre - 1) / centre - 1 if centre else 0.0
+        return 1 / (2 + excess / 2) if excess > 0 else 0.5
+
     def saturated_loglik(self, response: Response, phi: float) -> PerRow:
         return -response.weight / response.trials * by_count(factorial_excess, np.rint(response.y * response.trials))
 

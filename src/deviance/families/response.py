@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deviance.arrays import Array, Mask, PerRow, Selection, all_true, pick
+from deviance.arrays import Array, Mask, PerRow, Selection, all_true, pick, sum_of
 from deviance.data.columns import Factor, label, words_among
 from deviance.errors import DataError, counted, listed
 from deviance.records import record
@@ -42,7 +42,7 @@ class Response:
 
     def average(self, values: PerRow) -> float:
         if self.weights is None:
-            return float(np.add.reduce(values)) / len(values)
+            return sum_of(values) / len(values)
         return float(values @ self.weights / self.weights.sum())
 
 

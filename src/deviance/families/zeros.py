@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -45,7 +44,7 @@ class _Modified(Family):
     @property
     def predictors(self) -> tuple[Predictor, ...]:
         mean, *others = self.count.predictors
-        return (replace(mean, name="count"), *others)
+        return (mean._replace(name="count"), *others)
 
     def with_link(self, link: str | BaseLink) -> Self:
         return self.changed(link=as_link(link), count=self.count.with_link(link))

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from deviance.arrays import Array
+from deviance.data.pandas_shortcuts import series
 from deviance.data.table import as_table
 from deviance.errors import NotDefinedError, SeparationWarning, require_choice, warn
 from deviance.families.base import Family
@@ -26,11 +26,6 @@ if TYPE_CHECKING:
     from deviance.present.summary import Summary
 
 MAX_VCOV = 20_000
-
-
-@lru_cache(maxsize=64)
-def _labels(names: tuple[str, ...]) -> pd.Index:
-    return pd.Index(names, dtype=object)
 
 
 class Modelled:
@@ -58,7 +53,7 @@ class Modelled:
 
     def _by_row(self, values: Array, index: pd.Index, name: str) -> Any:
         if values.ndim == 1:
-            return pd.Series(values, index.view(), name=name, copy=False)
+            return series(values, index.view(), name)
         levels = self.family.levels or ()
         return pd.DataFrame(values, index.view(), list(levels[len(levels) - values.shape[1] :]), copy=False)
 
@@ -68,7 +63,7 @@ class Estimates(Modelled):
         super().__init__(fitted.model, fitted.cases)
         self._fitted = fitted
         self._findings = Findings.of(fitted)
-        for caution in fitted.model.cautions:
+        for caution in fitted.model.schema.cautions:
             warn(caution)
         if self._findings.separation:
             warn(self._findings.separation, SeparationWarning)
@@ -86,18 +81,13 @@ class Estimates(Modelled):
 
     # Coefficients
 
-    @cached_property
+    @property
     def _names(self) -> pd.Index:
-        return _labels(
-            tuple(
-                name
-                for name, shown in zip(self._model.names, self._model.is_coefficient.tolist(), strict=True)
-                if shown
-            )
-        )
+        """A view, since fits share the names and a caller may rename an index."""
+        return self._model.schema.coefficient_names.view()
 
     def _series(self, values: Array, name: str) -> pd.Series:
-        return pd.Series(values[self._model.is_coefficient], self._names.view(), name=name, copy=False)
+        return series(values[self._model.is_coefficient], self._names, name)
 
     @property
     def coef(self) -> pd.Series:
@@ -124,9 +114,7 @@ class Estimates(Modelled):
         if len(at) > MAX_VCOV:
             raise NotDefinedError(f"The covariance matrix of {len(at):,} coefficients is too large to form. Use se.")
         known = np.where(self._fitted.estimate.is_finite[at], 1.0, np.nan)
-        return pd.DataFrame(
-            self._fitted.covariance.matrix(at) * known * known[:, None], self._names.view(), self._names.view()
-        )
+        return pd.DataFrame(self._fitted.covariance.matrix(at) * known * known[:, None], self._names, self._names)
 
     @property
     def dispersion(self) -> float:

@@ -48,7 +48,7 @@ class Questions(Estimates):
             with np.errstate(all="ignore"):
                 values[:, [0, 4, 5]] = np.exp(values[:, [0, 4, 5]])
                 values[:, 1] *= values[:, 0]
-        return pd.DataFrame(values, self._names.view(), _ESTIMATES)
+        return pd.DataFrame(values, self._names, _ESTIMATES)
 
     def confint(
         self,

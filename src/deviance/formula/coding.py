@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import lru_cache, reduce
 from itertools import product
 from math import prod
@@ -115,7 +116,7 @@ def _cell_codes(factors: list[tuple[Factor, int]]) -> Integers:
     return np.where(has_column, cells, 0)
 
 
-@record
+@dataclass(frozen=True, eq=False)
 class Coding:
     """The columns of one formula."""
 
@@ -126,19 +127,6 @@ class Coding:
     @cached_property
     def width(self) -> int:
         return self.terms[-1].stop if self.terms else int(self.has_intercept)
-
-    @cached_property
-    def most_cells(self) -> int:
-        return max((term.cells for term in self.terms), default=0)
-
-    @cached_property
-    def computed_columns(self) -> int:
-        return sum(term.computed_columns for term in self.terms)
-
-    @cached_property
-    def shapes(self) -> dict[str, Shape]:
-        """By the text of each variable."""
-        return {name: shape for term in self.terms for name, shape in zip(term.variables, term.shapes, strict=True)}
 
     @cached_property
     def names(self) -> list[str]:

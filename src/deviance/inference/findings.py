@@ -59,7 +59,7 @@ def _boundaries(fitted: Fitted) -> tuple[list[str], Mask]:
             if sentence and count == fitted.cases.rows.n:
                 sentences.append(sentence)
                 is_separated[at] = False
-    for j, predictor in model.family_parameters():
+    for j, predictor in model.schema.family_parameters:
         if is_separated[j]:
             value = fitted.family_parameters()[predictor.name][0]
             state = "cannot be estimated from these rows" if np.isnan(value) else f"goes to its limit, {value:g}"

@@ -171,12 +171,14 @@ class Fitted:
     @cached_property
     def standard_errors(self) -> Array:
         """Of all parameters; NaN for those without a finite estimate."""
-        return np.where(self.estimate.is_finite, np.sqrt(self.covariance.variances), np.nan)
+        errors, estimate = np.sqrt(self.covariance.variances), self.estimate
+        errors[estimate.aliased if estimate.limit is None else ~estimate.is_finite] = np.nan
+        return np.asarray(errors)
 
     def family_parameters(self) -> dict[str, tuple[float, float]]:
         """Each one's value and standard error, which is NaN for one that was given."""
         found = {name: (value, np.nan) for name, value in self.family.fixed_parameters.items()} | self.given
-        for at, predictor in self.model.family_parameters():
+        for at, predictor in self.model.schema.family_parameters:
             with np.errstate(all="ignore"):
                 value, slope, _ = predictor.link.mean(self.estimate.coefficients[at])
             found[predictor.name] = (float(value), float(abs(slope) * self.standard_errors[at]))
@@ -215,7 +217,7 @@ def _first_stage(
 ) -> dict[str, tuple[float, float]]:
     fuller, rows = with_constants(model, cases.rows, family)
     found = Fitted(specification, fuller, cases, _solve(family, rows, fuller.names)).family_parameters()
-    return {p.name: found[p.name] for _, p in fuller.family_parameters() if p.source == "constant"}
+    return {p.name: found[p.name] for _, p in fuller.schema.family_parameters if p.source == "constant"}
 
 
 def _solve(

@@ -41,7 +41,7 @@ def parameters(fitted: Fitted) -> dict[str, Parameter]:
     """Those among the fit's own beta."""
     model = fitted.model
     found = {model.names[j]: Parameter(model.names[j], int(j)) for j in np.flatnonzero(model.is_coefficient)}
-    for at, predictor in model.family_parameters():
+    for at, predictor in model.schema.family_parameters:
         for name in _DISPERSIONS if predictor.name in _DISPERSIONS else [predictor.name]:
             found.setdefault(name, Parameter(name, at, predictor.link, _DISPERSIONS.get(name, 1.0)))
     return found
@@ -50,7 +50,7 @@ def parameters(fitted: Fitted) -> dict[str, Parameter]:
 def default_names(fitted: Fitted) -> list[str]:
     """The coefficients, and the family's parameters that were estimated."""
     model = fitted.model
-    own = [predictor.name for _, predictor in model.family_parameters()]
+    own = [predictor.name for _, predictor in model.schema.family_parameters]
     return [*(model.names[j] for j in np.flatnonzero(model.is_coefficient)), *own, *fitted.given]
 
 

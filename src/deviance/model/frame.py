@@ -20,6 +20,7 @@ from deviance.formula.syntax import Node, parse_expression, quoted
 from deviance.formula.values import Matrix, MisuseError, Variable, missing_rows, numbers
 
 _MOST_NUMERALS = 20
+_NO_ROWS: Integers = np.zeros(0, dtype=int)
 
 
 @dataclass
@@ -59,7 +60,7 @@ class Frame:
         self.variables: dict[str, Variable] = {}
         self._nodes: dict[str, Node] = {}
         self.kept: Integers | None = None
-        self.left_out: Integers = np.zeros(0, dtype=int)
+        self.left_out = _NO_ROWS
         self.dropped = Dropped()
         self.seal = UNSEALED
 
@@ -96,6 +97,7 @@ class Frame:
         except (DataError, MisuseError) as fault:
             raise DataError(f"The {role} {name} cannot be used: {fault}") from None
 
+    @np.errstate(all="ignore")
     def keep_usable(
         self, empty: dict[str, Mask], on_missing: str = "drop", may_be_infinite: tuple[str, ...] = ()
     ) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import field
 from typing import Any
 
@@ -20,6 +19,7 @@ from deviance.formula.functions import spelt_numbers
 from deviance.formula.syntax import Node
 from deviance.formula.values import Matrix, Variable
 from deviance.model.frame import Frame
+from deviance.model.schema import Schema
 from deviance.records import cached_property, record
 
 # The variable that holds the whole matrix of `glm_arrays`.
@@ -44,54 +44,28 @@ class Model:
         return self.codings[0]
 
     @cached_property
+    def schema(self) -> Schema:
+        return Schema.of(self.family.predictors, self.codings)
+
+    @property
     def predictors(self) -> tuple[Predictor, ...]:
-        return self.family.predictors
+        return self.schema.predictors
 
-    @cached_property
-    def distinct_codings(self) -> list[Coding]:
-        """Several predictors may follow one formula."""
-        return list({id(coding): coding for coding in self.codings if coding}.values())
-
-    @cached_property
+    @property
     def slices(self) -> list[slice]:
-        """Where each predictor's parameters stand among all of them."""
-        start = 0
-        return [slice(start, start := start + (coding.width if coding else 1)) for coding in self.codings]
+        return self.schema.slices
 
     @property
-    def size(self) -> int:
-        return int(self.slices[-1].stop)
-
-    @cached_property
     def names(self) -> list[str]:
-        """Of all parameters, those of the family included."""
-        names: list[str] = []
-        for k, coding in enumerate(self.codings):
-            predictor = self.predictors[k]
-            names += [predictor.name] if coding is None else map(predictor.prefix.__add__, coding.names)
-        return names
-
-    def family_parameters(self) -> Iterator[tuple[int, Predictor]]:
-        """The parameters that are reported on their own scale and not among the coefficients, with their positions."""
-        for predictor, coding, at in zip(self.predictors, self.codings, self.slices, strict=True):
-            if coding is None and predictor.spread:
-                yield at.start, predictor
-
-    @cached_property
-    def is_coefficient(self) -> Mask:
-        mask = np.ones(self.size, dtype=bool)
-        for at, _ in self.family_parameters():
-            mask[at] = False
-        return mask
-
-    @cached_property
-    def shapes(self) -> dict[str, Shape]:
-        """By the text of each variable."""
-        return {text: shape for coding in self.distinct_codings for text, shape in coding.shapes.items()}
+        return self.schema.names
 
     @property
-    def cautions(self) -> list[str]:
-        return list({caution: None for coding in self.distinct_codings for caution in coding.formula.cautions})
+    def is_coefficient(self) -> Mask:
+        return self.schema.is_coefficient
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        return self.schema.shapes
 
     def offset_nodes(self, k: int) -> tuple[Node, ...]:
         coding = self.codings[k]
@@ -102,10 +76,10 @@ class Model:
             main = from_matrix(matrix.values, self.main.has_intercept)
             return tuple(main if coding else Design.constant(frame.n) for coding in self.codings)
         variables = {name: _conformed(name, shape, frame) for name, shape in self.shapes.items()}
-        n, codings = frame.n, self.distinct_codings
-        small = may_be_dense and is_small(n, sum([coding.width for coding in codings]))
-        built = {id(coding): from_runs(coding.runs(variables), n, coding.width, small) for coding in codings}
-        return tuple([built[id(coding)] if coding else Design.constant(n) for coding in self.codings])
+        n, schema = frame.n, self.schema
+        small = may_be_dense and is_small(n, schema.design_width)
+        built = {coding: from_runs(coding.runs(variables), n, coding.width, small) for coding in schema.distinct}
+        return tuple([built[coding] if coding else Design.constant(n) for coding in self.codings])
 
     def offset_values(self, frame: Frame) -> list[PerRow]:
         offsets: list[PerRow] = [None] * len(self.codings)

@@ -15,6 +15,7 @@ from deviance.formula.evaluate import Scope
 from deviance.formula.terms import Formula
 from deviance.model.cases import Cases
 from deviance.model.model import Model
+from deviance.model.schema import Schema
 from deviance.model.specification import Specification
 from deviance.model.variables import Variables, read_formulas
 
@@ -36,11 +37,10 @@ def prepare(specification: Specification, table: Table, *, has_priors: bool = Fa
     variables = Variables(specification, formulas, Scope(table, specification.functions or {}))
     if not variables.n:
         raise variables.dropped.all_rows_error(table.n_rows)
-    model, clusters = _learn(family, variables, np.inf if has_priors else variables.nobs)
+    nobs = variables.nobs
+    model, clusters = _learn(family, variables, np.inf if has_priors else nobs)
     rows = RowsInMemory(variables.block(model, clusters))
-    return model, Cases(
-        rows, variables.nobs, table, variables.left_out, variables.dropped, variables.seal, len(clusters)
-    )
+    return model, Cases(rows, nobs, table, variables.left_out, variables.dropped, variables.seal, len(clusters))
 
 
 def _prepare_partitioned(
@@ -68,7 +68,7 @@ def _learn(family: Family, variables: Variables, nobs: float) -> tuple[Model, tu
     name, codings = response.value if response.kind == "name" else response.text, _codings(family.predictors, variables)
     offsets, has_array_offset = tuple(variables.offsets), bool(variables.offset_arrays)
     model = Model(family, name, codings, offsets, has_array_offset, scope.learned, scope.functions)
-    _check_size(model, nobs, variables.n)
+    _check_size(model.schema, nobs, variables.n)
     if (has_array_offset or model.offset_nodes(0)) and sum(coding is model.main for coding in codings) > 1:
         raise FormulaError(
             f"An offset has no meaning for the {family.title} family, which has a predictor for each level."
@@ -94,25 +94,21 @@ def _codings(predictors: tuple[Predictor, ...], frame: Variables) -> tuple[Codin
     return tuple([codings.get(predictor.source) for predictor in predictors])
 
 
-def _check_size(model: Model, nobs: float, n: int) -> None:
+def _check_size(schema: Schema, nobs: float, n: int) -> None:
     """Before anything is allocated."""
-    widest, computed = model.main, 0
-    for coding in model.distinct_codings:
-        widest, computed = coding if coding.width > widest.width else widest, computed + coding.computed_columns
+    widest, levels, computed = schema.widest, schema.most_cells, schema.computed_columns
     if widest.width > nobs:
         raise DataError(
             f"The model has {counted(widest.width, 'coefficient')} but only {counted(nobs, 'row')} to estimate "
             f"them from.{_culprit(widest)} Remove terms, or merge levels."
         )
-    levels = widest.most_cells
-    rest = model.size - levels
+    rest = schema.size - levels
     if rest > MAX_PARAMETERS or levels > MAX_LEVELS or max(levels * rest, computed * n / 4) > MAX_VALUES:
         raise DataError(
             f"The model has {rest + levels:,} parameters, which is past the limit: {MAX_PARAMETERS:,}, plus one factor "
             f"of up to {MAX_LEVELS:,} levels, within about 16 GB.{_culprit(widest)} Remove terms, or merge levels."
         )
-    if len(set(model.names)) < len(model.names):
-        twin = next(name for name in model.names if model.names.count(name) > 1)
+    if (twin := schema.repeated_name) is not None:
         raise DataError(f"Two coefficients would both be named {twin!r}. Rename a column or a level.")
 
 

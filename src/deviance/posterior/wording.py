@@ -124,7 +124,7 @@ def equation(sampled: Sampled, estimates: bool) -> Equation:
     """Family parameters are shown by their medians, which do not depend on the scale that they are read on."""
     model = sampled.model
     medians = {}
-    for j, predictor in model.family_parameters():  # the distribution has φ, where the table may have its root
+    for j, predictor in model.schema.family_parameters:  # the distribution has φ, where the table may have its root
         medians[predictor.name] = float(predictor.link.inverse(np.median(sampled.points[:, j])))
         if sampled.parameters[j].factor != 1:
             medians[sampled.parameters[j].name] = float(np.median(sampled.values[:, j]))
@@ -152,7 +152,7 @@ def describe(sampled: Sampled, level: float) -> sentences.Description:
     spreads = [
         f"The parameter {sampled.parameters[j].name} is "
         f"{sentences.with_interval(medians[j], lower[j], upper[j], interval)}."
-        for j, _ in model.family_parameters()
+        for j, _ in model.schema.family_parameters
     ]
     effects = sentences.effect_sentences(model, sentences.Estimates(medians, lower, upper, interval))
     return sentences.Description(

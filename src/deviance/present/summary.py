@@ -197,7 +197,7 @@ def _notes(fitted: Fitted, findings: Findings, highlights: Highlights) -> Iterat
 def model_notes(model: Model, cases: Cases) -> Iterator[str]:
     """How to read the coefficients, however they were estimated."""
     family = model.family
-    yield from model.cautions
+    yield from model.schema.cautions
     if times := cases.table.times:
         yield f"Dates and times ({listed(times)}) are counted in days, dates from 1970-01-01: a slope is per day."
     yield from family.notes(model.response)

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import blas
 
 Array: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.integer[Any]]
@@ -25,15 +26,22 @@ def pick(values: PerRow, rows: Selection | Mask) -> PerRow:
     return values[rows] if isinstance(values, np.ndarray) and values.ndim else values
 
 
-_ONES = np.ones(1024)
+# On short arrays NumPy's reductions, such as `all`, `max` and `sum`, take several times as long as the calls below.
+_SHORT = 2048
+_ONES = np.ones(_SHORT)
 
-# On short arrays NumPy's reductions, such as `all`, `max` and `sum`, take several times as long as these.
+
+def dot(a: Array, b: Array) -> float:
+    return blas.ddot(a, b) if 0 < len(a) <= _SHORT else float(a @ b)
+
+
+def sum_of(values: Array) -> float:
+    return blas.ddot(values, _ONES) if 0 < len(values) <= _SHORT else float(np.add.reduce(values))
 
 
 def all_finite(values: Array) -> bool:
-    """It may overflow on the way, so callers set `np.errstate`."""
-    flat = values.ravel("K")
-    return isfinite(flat.dot(flat)) or bool(np.isfinite(flat).all())
+    is_plainly_so = 0 < values.size <= _SHORT and isfinite(blas.dasum(values.ravel("K")))
+    return is_plainly_so or bool(np.isfinite(values).all())
 
 
 def all_true(mask: Mask) -> bool:
@@ -41,9 +49,10 @@ def all_true(mask: Mask) -> bool:
 
 
 def greatest(values: Array) -> float:
-    """Of numbers that are not negative; 0 if there are none."""
+    """NaN if any is, and 0 if there are none."""
     return values.item(values.argmax()) if len(values) else 0.0
 
 
-def sum_of(values: Array) -> float:
-    return float(values.dot(_ONES[: len(values)]) if len(values) <= len(_ONES) else np.add.reduce(values))
+def magnitude(values: Array) -> float:
+    """The largest absolute value, of numbers that are not NaN."""
+    return abs(values.item(blas.idamax(values))) if len(values) else 0.0

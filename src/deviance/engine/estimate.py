@@ -140,7 +140,7 @@ def _mapped_back(summit: Summit, basis: Basis) -> Estimate:
     path = summit.path
     if not basis.is_plain:
         path = [
-            step._replace(beta=basis.expand(step.beta)) if len(step.beta) == len(summit.beta) else step for step in path
+            replace(step, beta=basis.expand(step.beta)) if len(step.beta) == len(summit.beta) else step for step in path
         ]
     beta, covariance = basis.expand(summit.beta), basis.covariance(summit.covariance())
     return Estimate(beta, covariance, basis.aliased, basis.null_space, summit.value, path, limit, summit.rows_on_edge)

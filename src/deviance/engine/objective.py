@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from deviance.arrays import Array, PerRow, all_finite, per_row, sum_of
+from deviance.arrays import Array, PerRow, all_finite, dot, per_row, sum_of
 from deviance.design.information import Factorization, Information
 from deviance.engine.rows import Block, Rows, weighted_sum
 from deviance.families.base import Family
@@ -101,7 +101,7 @@ class Objective:
         if self.may_fit_exactly:  # the squared scores over the information estimate the dispersion
             s = per_row(scores[0] if mass is None else scores[0] * mass, n)
             sizes = (
-                s.dot(s if block.frequencies is None else s / block.frequencies),
+                dot(s, s if block.frequencies is None else s / block.frequencies),
                 weighted_sum(abs(weights[0, 0]), None, n),
             )
         return value, score, self.layout.cross_products(block.designs, weights), sizes

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from deviance.arrays import Array, Integers, Mask, PerRow, Selection, pick, sum_of
+from deviance.arrays import Array, Integers, Mask, PerRow, Selection, dot, pick, sum_of
 from deviance.data import parallel
 from deviance.design.information import Layout
 from deviance.design.matrix import Design
@@ -125,7 +125,7 @@ class Block:
 def weighted_sum(values: PerRow, weights: PerRow, n: int) -> float:
     if not isinstance(values, np.ndarray) or not values.ndim:
         return float(values * (n if weights is None else weights.sum()))
-    return sum_of(values) if weights is None else float(values.dot(weights))
+    return sum_of(values) if weights is None else dot(values, weights)
 
 
 class Rows(ABC):

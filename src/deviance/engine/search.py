@@ -6,7 +6,7 @@ from math import isfinite
 
 import numpy as np
 
-from deviance.arrays import Array, all_true
+from deviance.arrays import Array
 from deviance.design.information import Information
 from deviance.design.parts import Dense
 from deviance.engine.objective import Firth, Need, Objective, Point, Ridge
@@ -48,7 +48,7 @@ class Search:
         self.objective = (Firth if firth else Objective)(rows, family)
         self.starter = Starter(scouts, family, grams)
         sizes = scouts.pool.largest()
-        if not all_true(sizes > 0):  # a column that is rarely anything but zero
+        if not all(sizes.tolist()):  # a column that is rarely anything but zero
             largest = np.max(list(rows.each(Block.largest)), axis=0)
             sizes = np.where(largest > 0, largest, 1.0)
         self.ruler = Ruler.of(sizes, rows.layout.slices, family)

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import reduce
 from math import inf, isfinite, log, sqrt
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from deviance.arrays import Array, greatest
+from deviance.arrays import Array, dot, magnitude
 from deviance.design.information import Factorization
 from deviance.engine.objective import Need, Objective, Point
 from deviance.families.base import Family
@@ -41,7 +42,8 @@ class Outcome(Enum):
     STUCK = auto()
 
 
-class Movement(NamedTuple):
+@record
+class Movement:
     """How far a step moves the linear predictors."""
 
     plain: float  # absolute for unitless predictors, and relative for the others
@@ -62,12 +64,11 @@ class Ruler:
         return Ruler(sizes, slices, [predictor.link.unitless for predictor in family.predictors])
 
     def measure(self, step: Array, beta: Array) -> Movement:
-        moves, extents = abs(step * self.sizes), abs(beta * self.sizes)
+        moves, extents = step * self.sizes, beta * self.sizes
         if len(self.slices) == 1:
-            return _movement(greatest(moves), greatest(extents), self.unitless[0])
+            return _movement(magnitude(moves), magnitude(extents), self.unitless[0])
         each = zip(self.slices, self.unitless, strict=True)
-        movements = [_movement(greatest(moves[at]), greatest(extents[at]), unitless) for at, unitless in each]
-        return Movement(*map(max, *movements))
+        return reduce(_larger, [_movement(magnitude(moves[at]), magnitude(extents[at]), unit) for at, unit in each])
 
     def metric(self, beta: Array) -> Array:
         """Weights under which the longest step that is allowed has a squared length of about 1."""
@@ -83,11 +84,16 @@ def _movement(move: float, extent: float, unitless: bool) -> Movement:
     return Movement(move if unitless else share, share, move / _reach(extent, unitless))
 
 
+def _larger(a: Movement, b: Movement) -> Movement:
+    return Movement(max(a.plain, b.plain), max(a.relative, b.relative), max(a.excess, b.excess))
+
+
 def _reach(extent: float, unitless: bool) -> float:
     return max(_LONGEST, 2 * extent) if unitless else _GROWTH * extent or inf
 
 
-class Iterate(NamedTuple):
+@record
+class Iterate:
     beta: Array
     value: float
     decrement: float
@@ -106,9 +112,7 @@ class Ascent:
 
     @property
     def value(self) -> float:
-        return self.point.value + (
-            float(self.step.dot(self.point.score)) / 2 if self.outcome is Outcome.CONVERGED else 0.0
-        )
+        return self.point.value + (dot(self.step, self.point.score) / 2 if self.outcome is Outcome.CONVERGED else 0.0)
 
     @property
     def beta(self) -> Array:
@@ -121,7 +125,7 @@ _Secant: TypeAlias = tuple[Array, Array, float]
 
 def _with_secant(secants: list[_Secant], old: Point, new: Point) -> list[_Secant]:
     s, y = new.beta - old.beta, old.score - new.score
-    return [*secants[-7:], (s, y, product)] if (product := float(s.dot(y))) > 0 else secants
+    return [*secants[-7:], (s, y, product)] if (product := dot(s, y)) > 0 else secants
 
 
 def _newton_step(factorization: Factorization, secants: list[_Secant], score: Array) -> Array:
@@ -129,9 +133,9 @@ def _newton_step(factorization: Factorization, secants: list[_Secant], score: Ar
     if not secants:
         return factorization.solve(score)
     s, y, product = secants[-1]
-    alpha = s.dot(score) / product
+    alpha = dot(s, score) / product
     step = _newton_step(factorization, secants[:-1], score - alpha * y)
-    return np.asarray(step + (alpha - y.dot(step) / product) * s)
+    return np.asarray(step + (alpha - dot(y, step) / product) * s)
 
 
 @record
@@ -179,7 +183,7 @@ def maximize(
         is_damped = not (objective.is_quadratic or (factorization.is_definite and move.excess <= 1))
         if is_damped:
             step, move = _damped(factorization, point, ruler, spread)
-        decrement = max(float(step.dot(point.score)), 0.0)
+        decrement = max(dot(step, point.score), 0.0)
         path.append(Iterate(point.beta, point.value, decrement))
         if point.need == Need.OBSERVED:
             was_concave = not is_damped
@@ -191,7 +195,7 @@ def maximize(
             and (decrement > last_decrement / 4 or move.relative < 1e-15)
             and (objective.may_fit_exactly or decrement < 1e-4 * spread)
         )
-        level = max(stopping.drifting, 1e-15 * is_damped) * spread
+        level = (max(stopping.drifting, 1e-15) if is_damped else stopping.drifting) * spread
         is_level = point.information is not None and decrement < level
         # One step on a quadratic is exact, unless the value that is left would be lost in cancellation.
         is_close |= objective.is_quadratic and decrement < -0.01 * point.value and factorization.is_definite
@@ -214,7 +218,7 @@ def maximize(
         else:
             need = _next_need(objective, point, decrement, last_decrement, move, target, 0 if is_damped else cost)
         trial, was_blocked = _line_search(objective, point, step, decrement, move, need, spread, cost)
-        blocked = blocked + 1 if was_blocked else max(blocked - 1, 0)
+        blocked = blocked + 1 if was_blocked else blocked and blocked - 1
         if trial is None:
             outcome = Outcome.BLOCKED if was_blocked else Outcome.DRIFTING if is_level else Outcome.STUCK
             return Ascent(outcome, point, step, factorization, spread, path)
@@ -274,13 +278,14 @@ def _line_search(
 ) -> tuple[Point | None, bool]:
     """The first acceptable point along the step, and whether the edge of the valid region was in the way."""
     length, beta, was_blocked = 1.0, point.beta + step, False
-    noise = 1e-10 * (abs(point.value) + objective.rows.n * spread)
     for attempt in range(50):
         trial = objective.at(beta, need)
         gain = trial.value - point.value
         was_blocked |= trial.is_outside
         # A gain that is lost in the rounding of the values still shows in the slopes at both ends.
-        is_better = gain >= 1e-4 * length * slope or (gain > -noise and slope + trial.score @ step > 0)
+        is_better = gain >= 1e-4 * length * slope or (
+            gain > -1e-10 * (abs(point.value) + objective.rows.n * spread) and slope + dot(trial.score, step) > 0
+        )
         if isfinite(gain) and (is_better or move.relative < _ROUNDING):
             if attempt and trial.information is None:
                 trial = objective.at(trial.beta, Need.OBSERVED)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import special
 
-from deviance.arrays import PerRow
+from deviance.arrays import PerRow, dot
 from deviance.families.base import ExponentialForm, Family, TwoParameterFamily, stats
 from deviance.families.exponential import PowerVariance
 from deviance.families.links import POSITIVE, BaseLink
@@ -55,7 +55,7 @@ class Poisson(Counts, PowerVariance):
 
     def shrinkage(self, pool: Response, centre: float) -> float:
         """The more the counts vary beyond chance, the more each says about its own mean."""
-        excess = (float(pool.y.dot(pool.y)) / len(pool.y) / centre - 1) / centre - 1 if centre else 0.0
+        excess = (dot(pool.y, pool.y) / len(pool.y) / centre - 1) / centre - 1 if centre else 0.0
         return 1 / (2 + excess / 2) if excess > 0 else 0.5
 
     def saturated_loglik(self, response: Response, phi: float) -> PerRow:

@@ -97,7 +97,6 @@ class Frame:
         except (DataError, MisuseError) as fault:
             raise DataError(f"The {role} {name} cannot be used: {fault}") from None
 
-    @np.errstate(all="ignore")
     def keep_usable(
         self, empty: dict[str, Mask], on_missing: str = "drop", may_be_infinite: tuple[str, ...] = ()
     ) -> None:

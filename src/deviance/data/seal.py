@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,7 @@ from deviance.errors import DataError
 
 # Unequal multipliers make the sums depend on the order of the rows.
 _PROBE = 1 + np.cos(np.arange(2048.0)) / 2
+_verified: ContextVar[Seal | None] = ContextVar("verified", default=None)
 
 
 def _checksums(array: Any) -> Array:
@@ -37,10 +41,22 @@ class Seal:
         """True only if the array is sealed here and holds no NaN or infinity."""
         return name in self._sums and bool(np.isfinite(self._sums[name]).all())
 
+    @contextmanager
+    def verified(self) -> Iterator[None]:
+        """Verify once, for a question that reads the rows many times."""
+        self.verify()
+        token = _verified.set(self)
+        try:
+            yield
+        finally:
+            _verified.reset(token)
+
     def verify(self) -> None:
-        if not self._arrays:
+        if not self._arrays or _verified.get() is self:
             return
         for name, sums in self._measure().items():
+            if sums.tobytes() == self._sums[name].tobytes():
+                continue
             # Another processor may round the sums differently, when a fit has been pickled.
             if not np.allclose(sums, self._sums[name], rtol=1e-13, atol=0, equal_nan=True):
                 raise DataError(

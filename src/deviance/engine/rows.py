@@ -23,6 +23,7 @@ R = TypeVar("R")
 # and be many enough that NumPy's time for each call does not count.
 BLOCK_VALUES = 2**20
 BLOCK_ROWS = (2048, 65_536)
+_TILE_VALUES = 2**18
 _POOL_ROWS = 4096  # at most
 _RUN = 16  # a sample takes rows in runs, which share cache lines
 
@@ -59,6 +60,11 @@ class Block:
             pick(self.clusters, rows),
             self.push and tuple(pick(push, rows) for push in self.push),
         )
+
+    def tiles(self, width: int) -> list[Block]:
+        """Pieces for work that holds `width` numbers for each row, small enough that these stay in the cache."""
+        size = max(_TILE_VALUES // max(width, 1), BLOCK_ROWS[0])
+        return [self] if self.n <= size else [self.rows(slice(i, i + size)) for i in range(0, self.n, size)]
 
     def products(self, beta: Array) -> list[PerRow]:
         products, start = [], 0
@@ -155,9 +161,11 @@ class Rows(ABC):
 
         def spelt_out(block: Block) -> Array:
             values = function(block)
-            return np.asarray(values) if np.ndim(values) else np.full(block.n, values)
+            return values if isinstance(values, np.ndarray) and values.ndim else np.full(block.n, values)
 
-        return np.concatenate(list(self.each(spelt_out)))
+        if self.only is None:
+            return np.concatenate(list(self.each(spelt_out)))
+        return np.array(self.total(spelt_out))  # a copy, since it may be the block's own
 
     @cached_property
     def pool(self) -> Block:

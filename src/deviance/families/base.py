@@ -334,6 +334,11 @@ class Family:
     def response_residuals(self, response: Response, eta: Eta) -> Array:
         return per_row(response.y - self.mean(eta), len(response.y))
 
+    def deviance_residuals(self, response: Response, eta: Eta) -> Array:
+        """A category has no sign."""
+        size = np.sqrt(self.deviance(response, eta))
+        return np.asarray(size if self.levels else size * np.sign(self.response_residuals(response, eta)))
+
     def pearson_residuals(self, response: Response, eta: Eta) -> Array:
         residuals = self.response_residuals(response, eta)
         return np.where(residuals == 0, 0.0, residuals * np.sqrt(response.weight / self.variance(eta, response)))

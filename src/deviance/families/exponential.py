@@ -13,8 +13,9 @@ from deviance.arrays import Array, PerRow
 from deviance.families.base import Family, Predictor
 from deviance.families.links import LOG, POSITIVE, BaseLink, as_link
 from deviance.families.response import POSITIVE_NUMBERS, Observed, Response
-from deviance.families.special import log_ratio
 from deviance.families.stages import Eta, Jet, Pairs, Stages, information_of, through
+
+_TINY = 1e-300
 
 
 class ExponentialDispersion(Family):
@@ -95,13 +96,18 @@ class PowerVariance(ExponentialDispersion):
 
     def unit_deviance(self, y: PerRow, eta: PerRow) -> PerRow:
         mu, p = self.link.inverse(eta), self.power
-        if np.all(p == 1):
-            return 2 * (np.where(y > 0, y * log_ratio(y, mu), 0) - (y - mu))
-        if np.all(p == 2):
-            return 2 * ((y - mu) / mu - log_ratio(y, mu))
+        if not np.ndim(p) and p in (1, 2):
+            return _ratio_deviance(y, mu, p)
         t = self.link.log_mean(eta).value - np.log(y)  # past a power of 2, even an infinite mean has a finite deviance
         general = y ** (2 - p) * (np.expm1((2 - p) * t) / (2 - p) - np.expm1((1 - p) * t) / (1 - p))
         return 2 * np.where(y > 0, general, mu ** (2 - p) / (2 - p))
+
+    def deviance_residuals(self, response: Response, eta: Eta) -> Array:
+        if self.power not in (1, 2):
+            return super().deviance_residuals(response, eta)
+        y, mu = response.y, self.mean(eta)  # once, for both the size and the sign
+        shares = self.weighted(response, _ratio_deviance(y, mu, self.power))
+        return np.asarray(np.copysign(np.sqrt(abs(shares)), y - mu))
 
     def pearson_residuals(self, response: Response, eta: Eta) -> Array:
         y, mu = response.y, self.mean(eta)
@@ -111,6 +117,15 @@ class PowerVariance(ExponentialDispersion):
         if refused == 0:
             return 'For amounts with exact zeros, use family="tweedie".'
         return super().advice(refused)
+
+
+def _ratio_deviance(y: PerRow, mu: PerRow, p: float) -> PerRow:
+    """For a power of 1 or 2. Both terms take the same rounded y / mu, so they keep their digits as they cancel."""
+    ratio = y / mu
+    if p == 2:
+        return 2 * (ratio - 1 - np.log(ratio))
+    ratio = np.fmax(ratio, _TINY)  # which stands for 0, and for 0 / 0
+    return 2 * (y * np.log(ratio) - mu * (np.minimum(ratio, 1 / _TINY) - 1))
 
 
 def _power_stages(y: PerRow, log_mu: PerRow, p: float) -> Stages:

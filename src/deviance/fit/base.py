@@ -250,7 +250,8 @@ class Estimates(Modelled):
     def summary(self) -> Summary:
         from deviance.present.summary import summarize
 
-        return summarize(self._fitted, self._null, self._findings)
+        with self._cases.seal.verified():
+            return summarize(self._fitted, self._null, self._findings)
 
     def __repr__(self) -> str:
         return str(self.summary())

@@ -30,7 +30,8 @@ class Explanations(Questions):
         from deviance.diagnostics.checking import run_checks
         from deviance.present.checks import Checks
 
-        return Checks(*run_checks(self._fitted, self._findings, group, time))
+        with self._cases.seal.verified():
+            return Checks(*run_checks(self._fitted, self._findings, group, time))
 
     def without(self, rows: int | Sequence[int]) -> Self:
         """Fit again without some rows, given by their positions in the table, counted from 0."""

@@ -13,7 +13,7 @@ from deviance.fit.base import Estimates
 from deviance.inference import wald
 from deviance.inference.confidence import confidence_limits
 from deviance.inference.parameters import default_names
-from deviance.present.noted import interval_table, noted, response_table
+from deviance.present.noted import frame, interval_table, noted, response_table
 
 if TYPE_CHECKING:
     from deviance.inference.hypotheses import Test
@@ -48,7 +48,7 @@ class Questions(Estimates):
             with np.errstate(all="ignore"):
                 values[:, [0, 4, 5]] = np.exp(values[:, [0, 4, 5]])
                 values[:, 1] *= values[:, 0]
-        return pd.DataFrame(values, self._names, _ESTIMATES)
+        return frame(values, self._names, _ESTIMATES)
 
     def confint(
         self,
@@ -68,7 +68,8 @@ class Questions(Estimates):
         """
         names = default_names(self._fitted) if parameters is None else _listed(parameters)
         limits = confidence_limits(self._fitted, names, level, method, resamples, seed)
-        return pd.DataFrame(limits, pd.Index(names, dtype=object), ["lower", "upper"])
+        is_usual = parameters is None and len(names) == len(self._names)
+        return frame(limits, self._names if is_usual else pd.Index(names, dtype=object), ("lower", "upper"))
 
     # Tests
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from deviance.arrays import Array
 from deviance.errors import require_choice, warn
+from deviance.families.links import IDENTITY
 from deviance.inference import wald
 from deviance.inference.fitted import Fitted
-from deviance.inference.parameters import parameters, require_known, with_dispersion
+from deviance.inference.parameters import Parameter, parameters, require_known, with_dispersion
 
 
 def confidence_limits(
@@ -19,23 +20,29 @@ def confidence_limits(
 ) -> Array:
     """(names, 2), each on its own scale. A positive parameter's Wald interval is that of its logarithm."""
     require_choice("method", method, (None, "profile", "wald", "bootstrap"))
-    require_known(fitted, names)
+    own = parameters(fitted)
+    if others := [name for name in names if name not in own]:
+        require_known(fitted, others)
     if method == "profile":
         warn_if_robust(fitted, "Profile intervals")
     method = method or ("wald" if fitted.specification.is_robust else "profile")
 
-    def limits_in(fit: Fitted, chosen: list[str]) -> dict[str, Array]:
-        known = parameters(fit)
-        ends = _limits(fit, [known[name].at for name in chosen], level, method, resamples, seed)
-        return {name: known[name].value(pair) for name, pair in zip(chosen, ends, strict=True)}
+    def limits_in(fit: Fitted, chosen: list[Parameter]) -> Array:
+        ends = _limits(fit, [parameter.at for parameter in chosen], level, method, resamples, seed)
+        for j, parameter in enumerate(chosen):
+            if parameter.link is not IDENTITY:
+                ends[j] = parameter.value(ends[j])
+        return ends
 
-    own = parameters(fitted)
-    found = _wald_of_given(fitted, level) if method == "wald" else {}
-    if chosen := [name for name in names if name in own]:
-        found |= limits_in(fitted, chosen)
-    if others := [name for name in names if name not in found]:
-        found |= limits_in(with_dispersion(fitted), others)
-    return np.reshape([found[name] for name in names], (-1, 2))
+    chosen = [name for name in names if name in own]
+    ends = limits_in(fitted, [own[name] for name in chosen]) if chosen else np.zeros((0, 2))
+    if not others:
+        return ends
+    found = dict(zip(chosen, ends, strict=True)) | (_wald_of_given(fitted, level) if method == "wald" else {})
+    if others := [name for name in others if name not in found]:
+        known = parameters(fuller := with_dispersion(fitted))
+        found.update(zip(others, limits_in(fuller, [known[name] for name in others]), strict=True))
+    return np.array([found[name] for name in names])
 
 
 def _wald_of_given(fitted: Fitted, level: float) -> dict[str, Array]:
@@ -52,7 +59,7 @@ def _wald_of_given(fitted: Fitted, level: float) -> dict[str, Array]:
 
 def _limits(fitted: Fitted, positions: list[int], level: float, method: str, resamples: int, seed: Any) -> Array:
     if method == "wald":
-        return np.column_stack(wald.limits(fitted, level))[positions]
+        return np.array(wald.limits(fitted, level)).T.take(positions, axis=0)
     from deviance.inference import bootstrap, profile
 
     if method == "profile":

@@ -27,7 +27,13 @@ def predictor_covariances(covariance: Covariance, block: Block, model: Model, wh
     Where only their differences matter, as with thresholds, they are measured from one of them. Otherwise
     their common variance, which can be vast, would have to cancel.
     """
-    roots = {k: block.designs[k].times_matrix(covariance.root[model.slices[k]]) for k in sorted(which)}
+    ks = sorted(which)
+    tiles = [_covariances(covariance, tile, model, ks) for tile in block.tiles(len(ks) * covariance.root.shape[1])]
+    return {pair: np.concatenate([tile[pair] for tile in tiles]) for pair in tiles[0]}
+
+
+def _covariances(covariance: Covariance, block: Block, model: Model, which: list[int]) -> Pairs:
+    roots = {k: block.designs[k].times_matrix(covariance.root[model.slices[k]]) for k in which}
     if anchors := model.predictors[0].constant_in:
         roots = {k: root - roots[anchors[0]] for k, root in roots.items()}
     found = {(k, j): np.einsum("ij,ij->i", roots[k], roots[j]) for k, j in combinations_with_replacement(roots, 2)}

@@ -14,6 +14,7 @@ from deviance.engine.estimate import Estimate, NoMaximumError, estimate
 from deviance.engine.rows import Block, Rows
 from deviance.errors import ConvergenceError, FormulaError, listed
 from deviance.families.base import Family
+from deviance.families.exponential import ExponentialDispersion
 from deviance.families.stages import Eta
 from deviance.model.cases import Cases
 from deviance.model.model import Model
@@ -34,7 +35,7 @@ class Solution:
 
     @cached_property
     def rows(self) -> Rows:
-        return self.source.transformed(self.estimate.settle)
+        return self.source if self.estimate.limit is None else self.source.transformed(self.estimate.settle)
 
     def eta(self, block: Block) -> list[PerRow]:
         return block.eta(self.family, self.estimate.beta)
@@ -79,8 +80,13 @@ class Solution:
     def loglik(self) -> float:
         if not self.family.has_likelihood:
             return np.nan
-        phi = self.ml_dispersion
-        return self.total(lambda block, eta: self.family.loglik(block.response, eta, phi)) if phi else np.inf
+        family, phi = self.family, self.ml_dispersion
+        if not phi:
+            return np.inf
+        if not isinstance(family, ExponentialDispersion):
+            return self.total(lambda block, eta: family.loglik(block.response, eta, phi))
+        saturated = self.rows.total(lambda block: block.total(family.saturated_loglik(block.response, phi)))
+        return saturated - self.deviance / (2 * phi)  # which saves computing the means again
 
 
 @record

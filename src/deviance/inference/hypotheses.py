@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
+from math import isinf
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, special
 
-from deviance.arrays import Array, Integers
+from deviance.arrays import Array, Integers, all_finite, dot
 from deviance.errors import FormulaError, NotDefinedError, listed, suggestion
 from deviance.formula.syntax import Node, parse_expression, quoted
 from deviance.inference.delta import triangle
@@ -35,7 +36,7 @@ class Test(NamedTuple):
         if not df or not df_residual:
             return Test(np.nan, df, np.nan, df_residual)
         statistic = float(np.maximum(chi_squared, 0.0))
-        if np.isinf(df_residual):
+        if isinf(df_residual):
             return Test(statistic, df, float(special.chdtrc(df, statistic)))
         return Test(statistic / df, df, float(special.fdtrc(df, df_residual, statistic / df)), df_residual)
 
@@ -48,6 +49,8 @@ def wald_distance(
     NaN if that has no finite estimate, or if its covariance is singular, as with fewer clusters than restrictions.
     """
     estimate, covariance = fitted.estimate, fitted.covariance
+    if not len(at):
+        return 0.0
     if len(at) > MAX_RESTRICTIONS:
         raise NotDefinedError(f'A Wald test is limited to {MAX_RESTRICTIONS:,} coefficients. Use test="lrt".')
     root, gaps = covariance.root[at], estimate.beta[at]
@@ -58,19 +61,22 @@ def wald_distance(
     if not len(gaps):
         return 0.0
     is_infinite = ~estimate.is_finite[at] & ~estimate.aliased[at]
-    if is_infinite.any() or len(gaps) > root.shape[1] or not np.isfinite(root).all():
+    if is_infinite.any() or len(gaps) > root.shape[1] or not all_finite(root):
         return np.nan
+    if len(gaps) == 1:
+        return dot(gaps, gaps) / variance if (variance := dot(root[0], root[0])) else np.nan
     is_many = len(gaps) > _MANY
     upper, failed = linalg.lapack.dpotrf(root @ root.T) if is_many else (triangle(root), False)
     least = 1e-7 if fitted.cases.n_clusters or is_many else 1e-14
     if failed or not (np.abs(upper.diagonal()) > least * np.linalg.norm(root, axis=1)).all():
         return np.nan
-    return float((linalg.solve_triangular(upper, gaps, trans="T") ** 2).sum())
+    whitened, _ = linalg.lapack.dtrtrs(upper, gaps, trans=1)
+    return dot(whitened, whitened)
 
 
 def linear_test(fitted: Fitted, hypotheses: Sequence[str]) -> Test:
     model, estimate = fitted.model, fitted.estimate
-    positions = {model.names[j]: int(j) for j in np.flatnonzero(model.is_coefficient)}
+    positions = model.schema.coefficient_positions
     if not hypotheses or not all(isinstance(text, str) for text in hypotheses):
         raise FormulaError('Give each hypothesis as text, such as fit.test("x1 = x2", "x3 = 0").')
     equations = np.array([row for text in hypotheses for row in _equations(text, positions, len(model.names))])

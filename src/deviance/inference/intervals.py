@@ -102,7 +102,10 @@ class _Bands:
     def of_link(self, block: Block, eta: Eta) -> Array:
         link, slices = self.predictions.link(block, eta), self.fitted.model.slices
         count = link.shape[1] if link.ndim == 2 else 1
-        variances = np.column_stack([self.covariance.of_rows(block.designs[k], slices[k]) for k in range(count)])
+        tiles = block.tiles(self.covariance.root.shape[1])
+        variances = np.block(
+            [[self.covariance.of_rows(tile.designs[k], slices[k])[:, None] for k in range(count)] for tile in tiles]
+        )
         se = np.where(np.isfinite(link), np.sqrt(variances).reshape(link.shape), np.nan)
         return _stacked(link, se, link - self.reach * se, link + self.reach * se)
 
@@ -112,7 +115,8 @@ class _Bands:
         slopes = mean_slopes(family, eta)
         if is_inverse_link(family, eta):
             _, se, *ends = self.of_link(block, eta).T
-            lower, upper = np.sort([family.link.inverse(np.clip(end, *family.bounds) + 0.0) for end in ends], axis=0)
+            ends = [family.link.inverse(np.clip(end, *family.bounds) + 0.0) for end in ends]
+            lower, upper = np.minimum(*ends), np.maximum(*ends)
             # Where the interval of the predictor spans a pole of the inverse link, that of the mean has no end.
             lower, upper = (
                 np.where(mean > upper, upper, np.where(mean < lower, -np.inf, lower)),

@@ -39,9 +39,9 @@ class Parameter:
 
 def parameters(fitted: Fitted) -> dict[str, Parameter]:
     """Those among the fit's own beta."""
-    model = fitted.model
-    found = {model.names[j]: Parameter(model.names[j], int(j)) for j in np.flatnonzero(model.is_coefficient)}
-    for at, predictor in model.schema.family_parameters:
+    schema = fitted.model.schema
+    found = {name: Parameter(name, at) for name, at in schema.coefficient_positions.items()}
+    for at, predictor in schema.family_parameters:
         for name in _DISPERSIONS if predictor.name in _DISPERSIONS else [predictor.name]:
             found.setdefault(name, Parameter(name, at, predictor.link, _DISPERSIONS.get(name, 1.0)))
     return found
@@ -51,7 +51,7 @@ def default_names(fitted: Fitted) -> list[str]:
     """The coefficients, and the family's parameters that were estimated."""
     model = fitted.model
     own = [predictor.name for _, predictor in model.schema.family_parameters]
-    return [*(model.names[j] for j in np.flatnonzero(model.is_coefficient)), *own, *fitted.given]
+    return [*model.schema.coefficient_positions, *own, *fitted.given]
 
 
 def has_spread(fitted: Fitted) -> bool:

@@ -17,7 +17,7 @@ from scipy.linalg import null_space
 from deviance.arrays import Array, Mask
 from deviance.design.information import Factorization, Information
 from deviance.engine.objective import Firth, Need, Objective, Point
-from deviance.engine.rows import Block
+from deviance.engine.rows import Block, Rows
 from deviance.engine.solver import Outcome, Ruler, Stopping, maximize
 from deviance.errors import ConvergenceError
 from deviance.inference.fitted import Fitted, Solution
@@ -74,18 +74,33 @@ class Refitter:
     def __init__(self, fitted: Fitted) -> None:
         self.fitted, self.family, self.estimate = fitted, fitted.family, fitted.estimate
         self.is_firth = fitted.specification.method == "firth"
-        self._used, self._source = ~self.estimate.aliased, (rows := fitted.solution.source)
-        self._has_aliased = bool(self.estimate.aliased.any())
-        self.sizes: Array = reduce(np.maximum, rows.each(Block.largest))
-        self.sizes[self.sizes == 0] = 1.0
-        if self._has_aliased:
-            rows = rows.transformed(lambda block: block.restricted(self._used))
-        self._objective = (Firth if self.is_firth else Objective)(rows, self.family)
-        self._ruler = Ruler.of(self.sizes[self._used], rows.layout.slices, self.family)
-        self._is_large = rows.n * rows.layout.size > _LARGE and not self.is_firth
+        self._used, self._has_aliased = ~self.estimate.aliased, bool(self.estimate.aliased.any())
+        self._is_large = fitted.cases.rows.n * np.count_nonzero(self._used) > _LARGE and not self.is_firth
         # Under huge counts, say, the objective is so large that a difference of two has few digits left.
         is_plain = not (self.is_firth or has_spread(fitted))
         self._by_deviance = is_plain and abs(self.estimate.value) > 1e7 * fitted.dispersion
+
+    # Wald's tests need none of what reads the rows.
+
+    @cached_property
+    def _source(self) -> Rows:
+        return self.fitted.solution.source
+
+    @cached_property
+    def sizes(self) -> Array:
+        sizes = reduce(np.maximum, self._source.each(Block.largest))
+        return np.where(sizes > 0, sizes, 1.0)
+
+    @cached_property
+    def _objective(self) -> Objective:
+        rows = (
+            self._source.transformed(lambda block: block.restricted(self._used)) if self._has_aliased else self._source
+        )
+        return (Firth if self.is_firth else Objective)(rows, self.family)
+
+    @cached_property
+    def _ruler(self) -> Ruler:
+        return Ruler.of(self.sizes[self._used], self._objective.layout.slices, self.family)
 
     @cached_property
     def _top(self) -> Point | None:

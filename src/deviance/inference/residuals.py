@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,18 +29,10 @@ def residuals(fitted: Fitted, kind: str, seed: Any = 0) -> Array:
         return quantile_residuals(fitted, fitted.solution.rows, seed)
     if kind in ("standardized", "studentized"):
         return _scaled(fitted, without_own_row=kind == "studentized")
-    plain = {
-        "deviance": lambda block, eta: _signed_root_deviance(family, block, eta),
-        "pearson": lambda block, eta: family.pearson_residuals(block.response, eta),
-        "response": lambda block, eta: family.response_residuals(block.response, eta),
-        "working": lambda block, eta: _working(family, block, eta),
-    }
-    return fitted.solution.collect(plain[kind])
-
-
-def _signed_root_deviance(family: Family, block: Block, eta: Eta) -> Array:
-    size = np.sqrt(family.deviance(block.response, eta))
-    return np.asarray(size if family.levels else size * np.sign(family.response_residuals(block.response, eta)))
+    if kind == "working":
+        return fitted.solution.collect(partial(_working, family))
+    of_rows = getattr(family, f"{kind}_residuals")
+    return fitted.solution.collect(lambda block, eta: of_rows(block.response, eta))
 
 
 def _working(family: Family, block: Block, eta: Eta) -> Array:
@@ -59,7 +52,7 @@ def _scaled(fitted: Fitted, without_own_row: bool) -> Array:
     family, leverages, deviance = fitted.family, hat(fitted), fitted.deviance
 
     def scaled(block: Block, eta: Eta) -> Array:
-        root, kept = _signed_root_deviance(family, block, eta), unexplained(fitted, leverages(block, eta))
+        root, kept = family.deviance_residuals(block.response, eta), unexplained(fitted, leverages(block, eta))
         if not without_own_row:
             return np.asarray(root / np.sqrt(fitted.dispersion * kept))
         pearson = (family.pearson_residuals(block.response, eta).reshape(block.n, -1) ** 2).sum(axis=1)

@@ -6,6 +6,7 @@ nearly collinear columns lose no more digits here than they did in the fit.
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from deviance.arrays import Array
+from deviance.data import parallel
 from deviance.design.information import Covariance
 from deviance.engine.rows import Block
 from deviance.errors import DataError, FormulaError, counted, warn
@@ -55,7 +57,8 @@ def _meat_of_rows(fitted: Fitted) -> Array:
         scores = _whitened_scores(fitted, block, np.nan_to_num(scale))
         return scores.T @ scores, int(np.isnan(scale).sum())
 
-    meat, exact = solution.rows.total(squares)
+    width = fitted.estimate.covariance.root.shape[1]
+    meat, exact = solution.rows.total(lambda block: parallel.total(map(squares, block.tiles(width))))
     if exact:
         warn(
             f"The model fits {counted(exact, 'row')} exactly (leverage 1), as it does a level with one row. "
@@ -77,9 +80,9 @@ def _meat_of_clusters(fitted: Fitted) -> Array:
 def _whitened_scores(fitted: Fitted, block: Block, scale: Array) -> Any:
     """A column for each of the bread's root; then, in a sparse matrix, one for each level of an absorbed factor."""
     bread, slices = fitted.estimate.covariance, fitted.model.slices
-    scores = [score * scale for score in row_scores(fitted, block, fitted.solution.eta(block))]
+    scores = [score * scale for score in row_scores(fitted, block, block.eta(fitted.family, fitted.estimate.beta))]
     pieces = list(zip(block.designs, slices, scores, strict=True))
-    core = sum(score[:, None] * design.times(bread.root[at]) for design, at, score in pieces)
+    core = reduce(np.add, (score[:, None] * design.times(bread.root[at]) for design, at, score in pieces))
     if bread.extra is None:
         return core
     # A row is in one level at most, so a product with the levels' numbers tells which.

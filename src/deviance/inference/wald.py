@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import isinf
+
 import numpy as np
 from scipy import special
 
@@ -15,11 +17,11 @@ def cutoff(level: float, df: float) -> float:
     if isinstance(level, bool) or not isinstance(level, int | float) or not 0 < level < 1:
         raise FormulaError(f"The level must lie between 0 and 1, such as 0.95, not {level!r}.")
     tail = (1 - level) / 2
-    return -float(special.ndtri(tail) if np.isinf(df) else special.stdtrit(df, tail))
+    return -float(special.ndtri(tail) if isinf(df) else special.stdtrit(df, tail))
 
 
 def two_sided(statistic: Array, df: float) -> Array:
-    return np.asarray(2 * (special.ndtr(-np.abs(statistic)) if np.isinf(df) else special.stdtr(df, -np.abs(statistic))))
+    return np.asarray(2 * (special.ndtr(-np.abs(statistic)) if isinf(df) else special.stdtr(df, -np.abs(statistic))))
 
 
 def statistics(fitted: Fitted) -> Array:
@@ -29,4 +31,5 @@ def statistics(fitted: Fitted) -> Array:
 
 def limits(fitted: Fitted, level: float) -> tuple[Array, Array]:
     reach = cutoff(level, fitted.df_tests) * fitted.standard_errors
-    return fitted.estimate.coefficients - reach, fitted.estimate.coefficients + reach
+    coefficients = fitted.estimate.coefficients
+    return coefficients - reach, coefficients + reach

@@ -67,6 +67,10 @@ class Schema:
         return mask
 
     @cached_property
+    def coefficient_positions(self) -> dict[str, int]:
+        return {self.names[at]: at for at in np.flatnonzero(self.is_coefficient).tolist()}
+
+    @cached_property
     def coefficient_names(self) -> pd.Index:
         return pd.Index(self.names, dtype=object)[self.is_coefficient]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from html import escape
 from typing import Any, ClassVar
 
@@ -37,8 +38,19 @@ class Noted(pd.DataFrame):  # type: ignore[misc]
         return table and f'{table}<ul class="tex2jax_ignore mathjax_ignore">{notes}</ul>'
 
 
+@cache
+def _headings(names: tuple[str, ...]) -> pd.Index:
+    """Building an index of text takes longer than most answers do."""
+    return pd.Index(names)
+
+
+def frame(values: Array, index: pd.Index, columns: tuple[str, ...]) -> pd.DataFrame:
+    """It takes `values` over."""
+    return pd.DataFrame(values, index, _headings(columns).view(), copy=False)
+
+
 def noted(values: Any, index: pd.Index, columns: Sequence[str] | None, notes: Sequence[str]) -> Noted:
-    table = Noted(values, index, columns)
+    table = Noted(values, index, _headings(columns).view() if isinstance(columns, tuple) else columns)
     table.notes = tuple(notes)
     return table
 
@@ -49,7 +61,7 @@ def interval_table(model: Model, values: Array, index: pd.Index, notes: Sequence
         levels = (model.family.levels or ())[-values.shape[1] :]
         outer = [index.get_level_values(j).repeat(len(levels)) for j in range(index.nlevels)]
         index = pd.MultiIndex.from_arrays([*outer, np.tile(levels, len(index))], names=[*index.names, model.response])
-    return noted(values.reshape(-1, 4), index.view(), ["estimate", "se", "lower", "upper"], notes)
+    return noted(values.reshape(-1, 4), index.view(), ("estimate", "se", "lower", "upper"), notes)
 
 
 def response_table(family: Family, draws: Array, index: pd.Index) -> pd.DataFrame:

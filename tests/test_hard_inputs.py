@@ -451,3 +451,24 @@ def test_any_small_table_gives_a_local_maximum_or_a_named_error(problem):
     for reach in np.repeat([1e-2, 1e-4, 1e-6], 5):
         nearby = beta + reach * (np.abs(beta) + 1e-3) * rng.normal(size=len(beta))
         assert value_at(nearby) <= height + 1e-6 * (1 + abs(height))
+
+
+@pytest.mark.parametrize("large", [1e3, 1e8, 1e14, 1e20])
+@pytest.mark.parametrize("third", [0, 1])
+def test_a_tiny_group_beside_a_huge_one_is_no_limit(large, third):
+    amounts = np.random.default_rng(0).gamma(2, 0.5, 60)
+    data = pd.DataFrame({"g": np.repeat(list("abc"), 20), "y": amounts * np.repeat([large, 1, third], 20)})
+    with warnings.catch_warnings(action="ignore", category=dv.SeparationWarning):
+        fit = dv.glm("y ~ 0 + g", data, "quasipoisson")
+    np.testing.assert_allclose(np.exp(fit.coef), data.groupby("g")["y"].mean(), rtol=1e-8)
+
+
+def test_a_peak_that_only_rounding_makes_is_an_error():
+    data = {
+        "x": [0.066, -1.054, -1.484, -0.079, 0.106, 0.619],
+        "z": [1.655, 1.542, -1.2, -1.352, 0.573, -0.02],
+        "g": list("cabaaa"),
+        "y": [1.148, 6.596, 21.953, 0.964, 0.054, 0.348],
+    }
+    with pytest.raises(dv.ConvergenceError, match="unbounded"):
+        dv.glm("y ~ x + g", data, "weibull", dispersion="~ z")

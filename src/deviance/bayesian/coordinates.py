@@ -11,7 +11,7 @@ from deviance.design.matrix import Design
 from deviance.design.parts import Dense
 from deviance.engine.basis import Basis
 from deviance.engine.rows import Block, Rows
-from deviance.engine.solver import Ruler
+from deviance.engine.ruler import Ruler
 from deviance.engine.start import Starter
 from deviance.model.model import Model
 from deviance.records import cached_property

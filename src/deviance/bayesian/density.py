@@ -55,7 +55,7 @@ class LogPosterior(Objective):
         """The distinct modes that hold some mass, the weightiest first."""
         starter = self.coordinates.starter
         found = self._climb(starter.best(self, self.coordinates.ruler))
-        if not found or self._is_lost_in_rounding(found[0]):
+        if not found or self.coordinates.ruler.is_beyond_rounding(found[0].beta, found[0].factorization.inverse):
             raise ConvergenceError(
                 "No peak of the posterior was found. It may have none, as when the model fits the response without "
                 "any error. Try a simpler model, another link or family, or narrower priors."
@@ -68,14 +68,6 @@ class LogPosterior(Objective):
             if is_new and (not peaks or log_mass(ascent) - log_mass(peaks[0]) > np.log(NEGLIGIBLE)):
                 peaks.append(ascent)
         return peaks
-
-    def _is_lost_in_rounding(self, peak: Ascent) -> bool:
-        """Whether the first predictor is known to more digits than it has."""
-        at, sizes = self.layout.slices[0], self.coordinates.ruler.sizes
-        spreads = np.sqrt(peak.factorization.inverse.variances) * sizes
-        return bool(
-            spreads[at][spreads[at] > 0].min(initial=np.inf) < 1e-14 * np.abs(peak.beta * sizes)[at].max(initial=0)
-        )
 
     def _climb(self, start: Array) -> list[Ascent]:
         """A mode on the edge of the valid region will do: it only places the first proposals."""

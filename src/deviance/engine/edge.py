@@ -11,7 +11,8 @@ from deviance.arrays import Array
 from deviance.design.information import Factorization
 from deviance.engine.objective import Barrier, Need, Objective
 from deviance.engine.rows import Block
-from deviance.engine.solver import Ascent, Iterate, Outcome, Ruler, Stopping, maximize
+from deviance.engine.ruler import Ruler
+from deviance.engine.solver import Ascent, Iterate, Outcome, Stopping, maximize
 from deviance.records import record
 
 _STRENGTHS = 10.0 ** -np.arange(1, 14, 1.5)

@@ -63,8 +63,13 @@ def _senses(family: Family, block: Block, beta: Array, unit: float, tolerance: f
 
     def gain(margin: Margin, sign: float) -> Array:
         far = family.at_limit(eta, [sign * margin.push.get(k, 0.0) for k in range(len(eta))])
-        change = (next(family.derivatives(block.response, far)) - now) / unit
-        return np.where((change > -tolerance) & (change < _NEAR), np.abs(change), np.inf)
+        stages = family.derivatives(block.response, far)
+        change = ((value := next(stages)) - now) / unit
+        is_near = (change > -tolerance) & (change < _NEAR)
+        if len(eta) == 1 and (family.dispersion is None or family.is_rate):
+            # A y that is tiny beside the others loses little on the way, but its likelihood is still falling there.
+            is_near &= sign * next(stages)[0] * np.abs(far[0]) >= -1e-4 * np.abs(value)
+        return np.where(is_near, np.abs(change), np.inf)
 
     senses = []
     for margin in margins:

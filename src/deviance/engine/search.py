@@ -11,7 +11,8 @@ from deviance.design.information import Information
 from deviance.design.parts import Dense
 from deviance.engine.objective import Firth, Need, Objective, Point, Ridge
 from deviance.engine.rows import Block, Rows
-from deviance.engine.solver import Ascent, Outcome, Ruler, Stopping, maximize
+from deviance.engine.ruler import Ruler
+from deviance.engine.solver import Ascent, Outcome, Stopping, maximize
 from deviance.engine.start import Scored, Starter
 from deviance.engine.summit import Climber, Summit
 from deviance.errors import ConvergenceError

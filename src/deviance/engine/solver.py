@@ -8,16 +8,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import reduce
 from math import inf, isfinite, log, sqrt
 from typing import TypeAlias
 
 import numpy as np
 
-from deviance.arrays import Array, dot, magnitude
+from deviance.arrays import Array, dot
 from deviance.design.information import Factorization
 from deviance.engine.objective import Need, Objective, Point
-from deviance.families.base import Family
+from deviance.engine.ruler import LONGEST, Movement, Ruler
 from deviance.records import record
 
 MAX_ITERATIONS = 150
@@ -28,11 +27,6 @@ COSTLY = 1.5
 _SETTLED = 3e-7
 # Relative to the coefficients, a step this small may be nothing but rounding.
 _ROUNDING = 1e-9
-# No step moves a unitless predictor by more than this, or twice its size. Far out, a likelihood is flat
-# and no longer shows the way back.
-_LONGEST = 8.0
-# The same for other predictors, as a multiple of their size.
-_GROWTH = 1e3
 
 
 class Outcome(Enum):
@@ -40,56 +34,6 @@ class Outcome(Enum):
     DRIFTING = auto()  # the likelihood has levelled off, but the coefficients keep moving
     BLOCKED = auto()  # steps keep running into the edge of the valid region
     STUCK = auto()
-
-
-@record
-class Movement:
-    """How far a step moves the linear predictors."""
-
-    plain: float  # absolute for unitless predictors, and relative for the others
-    relative: float
-    excess: float  # over the longest step that is allowed
-
-
-@record
-class Ruler:
-    """`sizes` is about the largest absolute value in each column."""
-
-    sizes: Array
-    slices: list[slice]
-    unitless: list[bool]
-
-    @staticmethod
-    def of(sizes: Array, slices: list[slice], family: Family) -> Ruler:
-        return Ruler(sizes, slices, [predictor.link.unitless for predictor in family.predictors])
-
-    def measure(self, step: Array, beta: Array) -> Movement:
-        moves, extents = step * self.sizes, beta * self.sizes
-        if len(self.slices) == 1:
-            return _movement(magnitude(moves), magnitude(extents), self.unitless[0])
-        each = zip(self.slices, self.unitless, strict=True)
-        return reduce(_larger, [_movement(magnitude(moves[at]), magnitude(extents[at]), unit) for at, unit in each])
-
-    def metric(self, beta: Array) -> Array:
-        """Weights under which the longest step that is allowed has a squared length of about 1."""
-        weights = np.empty(len(beta))
-        for at, unitless in zip(self.slices, self.unitless, strict=True):
-            weights[at] = self.sizes[at] / _reach(np.abs(beta[at] * self.sizes[at]).max(initial=0), unitless)
-        return weights**2
-
-
-def _movement(move: float, extent: float, unitless: bool) -> Movement:
-    least = 1.0 if unitless else move
-    share = move and move / (extent if extent > least else least)
-    return Movement(move if unitless else share, share, move / _reach(extent, unitless))
-
-
-def _larger(a: Movement, b: Movement) -> Movement:
-    return Movement(max(a.plain, b.plain), max(a.relative, b.relative), max(a.excess, b.excess))
-
-
-def _reach(extent: float, unitless: bool) -> float:
-    return max(_LONGEST, 2 * extent) if unitless else _GROWTH * extent or inf
 
 
 @record
@@ -174,62 +118,62 @@ def maximize(
     assert factorization is not None
     secants: list[_Secant] = []
     unit = spread = point.spread if spread is None else spread
-    is_final = point.need == objective.final_need
+    is_final, is_quadratic = point.need is objective.final_need, objective.is_quadratic
+    has_choice = cost >= COSTLY or objective.final_need is not Need.OBSERVED
     was_concave, blocked, path = True, 0, []
     last_decrement = last_move = inf
     while True:
         step = _newton_step(factorization, secants, point.score)
         move = ruler.measure(step, point.beta)
-        is_damped = not (objective.is_quadratic or (factorization.is_definite and move.excess <= 1))
-        if is_damped:
+        if is_damped := not (is_quadratic or (factorization.is_definite and move.excess <= 1)):
             step, move = _damped(factorization, point, ruler, spread)
+        if point.need is Need.OBSERVED:
+            was_concave = not is_damped
         decrement = max(dot(step, point.score), 0.0)
         path.append(Iterate(point.beta, point.value, decrement))
-        if point.need == Need.OBSERVED:
-            was_concave = not is_damped
 
         target = stopping.converged * unit
-        is_close = decrement <= target and (stopping.is_rough or move.plain <= _SETTLED)
-        is_noise = (
-            move.relative < _ROUNDING
-            and (decrement > last_decrement / 4 or move.relative < 1e-15)
-            and (objective.may_fit_exactly or decrement < 1e-4 * spread)
+        is_settled = (
+            (decrement <= target and (stopping.is_rough or move.plain <= _SETTLED))
+            or (move.relative < _ROUNDING and _is_noise(objective, move, decrement, last_decrement, spread))
+            # One step on a quadratic is exact, unless the value that is left would be lost in cancellation.
+            or (is_quadratic and decrement < -0.01 * point.value and factorization.is_definite)
         )
         level = (max(stopping.drifting, 1e-15) if is_damped else stopping.drifting) * spread
-        is_level = point.information is not None and decrement < level
-        # One step on a quadratic is exact, unless the value that is left would be lost in cancellation.
-        is_close |= objective.is_quadratic and decrement < -0.01 * point.value and factorization.is_definite
-        outcome = None
-        if (is_close or is_noise) and (is_final or stopping.is_rough):
+        is_level = decrement < level and point.information is not None
+        if is_settled and (is_final or stopping.is_rough):
             outcome = Outcome.CONVERGED if stopping.is_rough or (was_concave and not is_damped) else Outcome.DRIFTING
-        elif blocked >= 4:
-            outcome = Outcome.BLOCKED
-        elif is_level and (is_damped or move.plain > max(1e-4, 0.3 * last_move)):
-            outcome = Outcome.DRIFTING
-        elif len(path) > stopping.iterations or not isfinite(decrement):
+            break
+        if blocked >= 4 or (is_level and (is_damped or move.plain > max(1e-4, 0.3 * last_move))):
+            outcome = Outcome.BLOCKED if blocked >= 4 else Outcome.DRIFTING
+            break
+        if len(path) > stopping.iterations or not isfinite(decrement):
             outcome = Outcome.STUCK
-        if outcome:
-            return Ascent(outcome, point, step, factorization, spread, path)
+            break
 
-        if objective.is_quadratic and is_final:
-            need = Need.SCORE
-        elif is_close or is_noise or (cost < COSTLY and objective.final_need is Need.OBSERVED):
-            need = objective.final_need
-        else:
+        need = Need.SCORE if is_quadratic and is_final else objective.final_need
+        if has_choice and not (is_settled or (is_quadratic and is_final)):
             need = _next_need(objective, point, decrement, last_decrement, move, target, 0 if is_damped else cost)
         trial, was_blocked = _line_search(objective, point, step, decrement, move, need, spread, cost)
-        blocked = blocked + 1 if was_blocked else blocked and blocked - 1
         if trial is None:
             outcome = Outcome.BLOCKED if was_blocked else Outcome.DRIFTING if is_level else Outcome.STUCK
-            return Ascent(outcome, point, step, factorization, spread, path)
+            break
 
         if trial.information:
-            factorization, secants = Factorization(trial.information), [] if objective.is_exact else secants
+            factorization = Factorization(trial.information)
             unit = unit if stopping.is_rough else trial.spread
-        is_final = trial.need == objective.final_need or (objective.is_quadratic and is_final)
-        if not (objective.is_quadratic or (trial.information and objective.is_exact)):
-            secants = _with_secant(secants, point, trial)
+        is_newton = is_quadratic or (trial.information and objective.is_exact)
+        secants = [] if is_newton else _with_secant(secants, point, trial)
+        blocked = blocked + 1 if was_blocked else blocked and blocked - 1
+        is_final = trial.need is objective.final_need or (is_quadratic and is_final)
         point, last_decrement, last_move = trial, decrement, move.plain
+    return Ascent(outcome, point, step, factorization, spread, path)
+
+
+def _is_noise(objective: Objective, move: Movement, decrement: float, last: float, spread: float) -> bool:
+    """Whether a tiny step is only rounding: it has stopped shrinking, and there is nothing real left to gain."""
+    has_stalled = decrement > last / 4 or move.relative < 1e-15
+    return has_stalled and (objective.may_fit_exactly or decrement < 1e-4 * spread)
 
 
 def _damped(factorization: Factorization, point: Point, ruler: Ruler, spread: float) -> tuple[Array, Movement]:
@@ -258,7 +202,7 @@ def _next_need(
         return min(max(min(move.plain / 6, 1) ** 2 * shrunk, 1e-300), 0.5)  # Newton's method squares the error
 
     rate = newton_rate() if point.information and objective.is_exact else decrement / last if 0 < last < inf else 0.01
-    if not 0 < rate < 0.25 or target <= 0 or move.plain > _LONGEST * 1e6:
+    if not 0 < rate < 0.25 or target <= 0 or move.plain > LONGEST * 1e6:
         return Need.OBSERVED
     if passes(rate) <= 1:
         return objective.final_need

@@ -13,7 +13,8 @@ from deviance.design.information import Factorization, Information, Sums
 from deviance.engine.basis import gram_of, is_well_conditioned
 from deviance.engine.objective import Need, Objective, Point
 from deviance.engine.rows import Block, Rows
-from deviance.engine.solver import Ruler, Stopping, maximize
+from deviance.engine.ruler import Ruler
+from deviance.engine.solver import Stopping, maximize
 from deviance.errors import ConvergenceError
 from deviance.families.base import Family
 from deviance.families.links import REALS, Interval
@@ -38,13 +39,13 @@ class Scored(NamedTuple):
 
 
 def scored_start(rows: Rows, family: Family) -> Scored | None:
-    """None unless the link is canonical and the step is well conditioned, so a result needs no other basis."""
-    if not family.is_canonical:
+    """None unless the family offers one and the step is well conditioned, so a result needs no other basis."""
+    if (shrinkage := family.shrinkage(rows.pool.response)) is None:
         return None
-    pool, layout = rows.pool.response, rows.layout
+    (kept, added), layout = shrinkage, rows.layout
 
     def sums(block: Block) -> tuple[Sums, Array]:
-        eta, mass, offset = family.scoring_start(block.response, pool), block.mass(family), block.offsets[0]
+        eta, mass, offset = family.link(kept * block.response.y + added), block.mass(family), block.offsets[0]
         _, (score,), information = family.derivatives(block.response, [eta])
         w = information[0, 0]
         working = w * (eta if offset is None else eta - offset) + score

@@ -12,7 +12,8 @@ from deviance.design.information import Covariance, Factorization
 from deviance.engine.edge import Edge
 from deviance.engine.limits import Recession, find_recession, with_drift
 from deviance.engine.objective import Need, Objective, Point
-from deviance.engine.solver import COSTLY, Ascent, Iterate, Outcome, Ruler, Stopping, maximize
+from deviance.engine.ruler import Ruler
+from deviance.engine.solver import COSTLY, Ascent, Iterate, Outcome, Stopping, maximize
 
 # For each further attempt to explain a drift: how level the likelihood must be, and how near its limit a row.
 _ATTEMPTS = [(1e-6, 1e-4), (1e-8, 1e-6), (1e-11, 1e-9)]

@@ -78,8 +78,6 @@ class Family:
     levels: tuple[str, ...] | None = None
     # Whether the covariance comes from the observed information; otherwise see `reported_information`.
     reports_observed = True
-    # Whether there is one predictor, the natural parameter, so that the log-likelihood is concave.
-    is_canonical = False
     # Whether the log-likelihood is quadratic in eta, so that one Newton step is exact.
     is_quadratic = False
     offers_firth = False
@@ -142,7 +140,7 @@ class Family:
 
     @property
     def has_peaks(self) -> bool:
-        return not self.is_canonical and any(predictor.has_peaks for predictor in self.predictors)
+        return any(predictor.has_peaks for predictor in self.predictors)
 
     @property
     def fixed_parameters(self) -> dict[str, float]:
@@ -280,15 +278,9 @@ class Family:
         """A valid mean near each y."""
         return np.minimum(np.maximum(response.y, floor), ceiling)
 
-    def scoring_start(self, response: Response, pool: Response) -> PerRow:
-        """Under a canonical link, predictors from which one step of iterated least squares lands near the peak."""
-        centre = pool.average(pool.y)
-        share = self.shrinkage(pool, centre)
-        return self.link((1 - share) * response.y + share * centre)
-
-    def shrinkage(self, pool: Response, centre: float) -> float:
-        """How far to move each y towards the average, for a guess at its mean."""
-        return 0.5
+    def shrinkage(self, pool: Response) -> tuple[float, float] | None:
+        """(a, b) such that one step of iterated least squares from the means a y + b lands near the only peak."""
+        return None
 
     def other_starts(self, pool: Response) -> list[float]:
         return [0.0] * (len(self.predictors) - 1)

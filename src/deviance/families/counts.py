@@ -53,10 +53,13 @@ class Poisson(Counts, PowerVariance):
             return Response(y, observed.weights, size=observed.weights)
         return super().read(observed)
 
-    def shrinkage(self, pool: Response, centre: float) -> float:
+    def shrinkage(self, pool: Response) -> tuple[float, float] | None:
         """The more the counts vary beyond chance, the more each says about its own mean."""
-        excess = (dot(pool.y, pool.y) / len(pool.y) / centre - 1) / centre - 1 if centre else 0.0
-        return 1 / (2 + excess / 2) if excess > 0 else 0.5
+        if self.is_rate or not (self.is_canonical and 0 < (centre := pool.average(pool.y)) < 200):
+            return super().shrinkage(pool)
+        excess = (dot(pool.y, pool.y) / len(pool.y) / centre - 1) / centre - 1
+        share = 1 / (2 + max(excess, 0) / 2)
+        return 1 - share, share * centre
 
     def saturated_loglik(self, response: Response, phi: float) -> PerRow:
         return -response.weight / response.trials * by_count(factorial_excess, np.rint(response.y * response.trials))

@@ -23,12 +23,16 @@ class ExponentialDispersion(Family):
     dispersion: float | None = None
 
     @property
-    def is_canonical(self) -> bool:  # type: ignore[override]
+    def is_canonical(self) -> bool:
         return self.link.name == self.canonical
 
     @property
     def reports_observed(self) -> bool:  # type: ignore[override]
         return self.is_canonical  # the two informations then agree
+
+    def shrinkage(self, pool: Response) -> tuple[float, float] | None:
+        """Halfway to the average. Under the canonical link the likelihood is concave."""
+        return (0.5, pool.average(pool.y) / 2) if self.is_canonical else None
 
     def variance_function(self, mu: PerRow) -> PerRow:
         raise NotImplementedError
@@ -90,6 +94,11 @@ class PowerVariance(ExponentialDispersion):
     def reported_information(self, response: Response, eta: Eta) -> Pairs:
         log_mu, slope, _ = self.link.log_mean(eta[0])
         return {(0, 0): slope * slope * (1.0 if self.power == 2 else np.exp((2 - self.power) * log_mu))}
+
+    def shrinkage(self, pool: Response) -> tuple[float, float] | None:
+        """From far above a small y, Newton's method would come down by only a constant factor at each step."""
+        halfway = super().shrinkage(pool)
+        return None if halfway and ((pool.y > 0) & (pool.y < halfway[1] / 100)).any() else halfway
 
     def variance_function(self, mu: PerRow) -> PerRow:
         return mu**self.power

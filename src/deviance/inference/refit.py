@@ -18,7 +18,8 @@ from deviance.arrays import Array, Mask
 from deviance.design.information import Factorization, Information
 from deviance.engine.objective import Firth, Need, Objective, Point
 from deviance.engine.rows import Block, Rows
-from deviance.engine.solver import Outcome, Ruler, Stopping, maximize
+from deviance.engine.ruler import Ruler
+from deviance.engine.solver import Outcome, Stopping, maximize
 from deviance.errors import ConvergenceError
 from deviance.inference.fitted import Fitted, Solution
 from deviance.inference.parameters import has_spread

@@ -122,7 +122,7 @@ def test_tiles_give_the_variances_of_whole_blocks(monkeypatch):
     ("question", "expected"),
     [
         (str, 1),
-        (dv.Fit.check, 1),
+        (dv.Fit.check, 2),
         (dv.Fit.residuals, 1),
         (lambda fit: fit.anova(test="wald"), 0),
         (lambda fit: fit.update(cov="HC0"), 2),

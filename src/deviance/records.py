@@ -12,7 +12,8 @@ T = TypeVar("T")
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def record(cls: type[T]) -> type[T]:
     """A dataclass that only the type checker holds frozen. A really frozen one takes three times as long to build."""
-    return dataclass(cls)
+    needs_dict = any(isinstance(member, cached_property) for member in vars(cls).values())
+    return dataclass(slots=not needs_dict)(cls)
 
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from deviance.arrays import Array
-from deviance.data.parallel import each
+from deviance.data.parallel import each, thread_count
 from deviance.errors import DataError
 
 # Unequal multipliers make the sums depend on the order of the rows.
@@ -35,7 +35,12 @@ class Seal:
         self._sums = self._measure() if arrays else {}
 
     def _measure(self) -> dict[str, Array]:
-        return dict(zip(self._arrays, each(_checksums, list(self._arrays.values())), strict=True))
+        def measured(names: list[str]) -> dict[str, Array]:
+            return {name: _checksums(self._arrays[name]) for name in names}
+
+        names, threads = list(self._arrays), thread_count()
+        shares = [names[i::threads] for i in range(min(threads, len(names)))]  # one column is too small a task
+        return {name: sums for share in each(measured, shares) for name, sums in share.items()}
 
     def is_finite(self, name: str) -> bool:
         """True only if the array is sealed here and holds no NaN or infinity."""

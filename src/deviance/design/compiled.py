@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from deviance.arrays import Array, Integers, PerRow, Selection, per_row, pick
+from deviance.arrays import Array, Integers, PerRow, Selection, magnitude, per_row, pick
 from deviance.design import kernels
 from deviance.design.parts import Part
 from deviance.records import record
@@ -71,6 +71,9 @@ class Columns(Part):
 
     def array(self) -> Array:
         return self._scaled(1.0).T
+
+    def largest(self) -> Array:
+        return np.array([magnitude(column) for column in self._views()])
 
     def times(self, b: Array) -> PerRow:
         if b.ndim == 2:
@@ -222,14 +225,15 @@ class _CellTable:
         return np.asarray, (np.asarray(self),)
 
 
-def coded_parts(runs: Sequence[tuple[Integers, Integers, Array | None]]) -> Iterator[tuple[Integers, Part]]:
-    """Parts for runs of (positions, codes, values), in which code 0 has no column."""
+def coded_parts(runs: Sequence[tuple[Integers, Integers, Array | None]], n: float) -> Iterator[tuple[Integers, Part]]:
+    """Parts for runs of (positions, codes, values), in which code 0 has no column, in a table of `n` rows."""
+    most = min(_JOINED_CELLS, n**0.5)  # the table of two joined factors must not outgrow the rows
     groups: list[list[tuple[Integers, Integers]]] = []
     for positions, codes, values in sorted(runs, key=lambda run: -len(run[0])):
         if values is not None:
             yield positions, _single(positions, codes, values)
             continue
-        room = (group for group in groups if _cells(group) * (len(positions) + 1) <= _JOINED_CELLS)
+        room = (group for group in groups if _cells(group) * (len(positions) + 1) <= most)
         if (group := next(room, None)) is None:
             groups.append(group := [])
         group.append((positions, codes))

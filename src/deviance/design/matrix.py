@@ -108,7 +108,7 @@ def is_small(n: int, width: int) -> bool:
 
 
 def from_runs(
-    runs: Sequence[tuple[Integers, Integers | None, Array | None]], n: int, width: int, small: bool
+    runs: Sequence[tuple[Integers, Integers | None, Array | None]], n: int, width: int, small: bool, table_rows: float
 ) -> Design:
     """A design from runs of (positions, codes, values), as `formula.coding.Run` describes them."""
     if width == 1 and runs[0][1] is None and runs[0][2] is None:
@@ -130,7 +130,7 @@ def from_runs(
     ]
     if numeric := [(at[0], values) for at, codes, values in runs if codes is None and values is not None]:
         parts.append((np.array([at for at, _ in numeric]), Columns([values for _, values in numeric])))
-    parts += coded_parts([(at, codes, values) for at, codes, values in runs if codes is not None])
+    parts += coded_parts([(at, codes, values) for at, codes, values in runs if codes is not None], table_rows)
     return Design(n, width, tuple(parts))
 
 

@@ -128,8 +128,14 @@ class Small(Dense):
         x = self.values.T
         return (x[:, None] * x).reshape(-1, self.n)
 
+    @cached_property
+    def _unweighted(self) -> Array:
+        return super().gram(1.0)
+
     def gram(self, w: PerRow) -> Any:
-        if self.n * self.width**2 <= _PAIRED_VALUES and isinstance(w, np.ndarray) and w.ndim:
+        if not (isinstance(w, np.ndarray) and w.ndim):
+            return w * self._unweighted
+        if self.n * self.width**2 <= _PAIRED_VALUES:
             return self._pairs.dot(w).reshape(self.width, self.width)
         return super().gram(w)
 

@@ -32,9 +32,11 @@ def dependent_columns(gram: Information, limit: float) -> tuple[Integers, Array]
 def _sweep(gram: Array, squares: Array, limit: float) -> tuple[Integers, Array]:
     """Gram-Schmidt in the inner product `gram`, setting aside the columns that it cannot resolve."""
     width = len(gram)
-    upper, failed = lapack.dpotrf(gram)
+    is_empty = squares == 0
+    upper, failed = lapack.dpotrf(gram + np.diag(is_empty))
     if not width or (not failed and (squares @ lapack.dtrtri(upper)[0] ** 2).max() < limit):
-        return np.zeros(0, dtype=int), np.zeros((width, 0))
+        empty = np.flatnonzero(is_empty)  # usually these are all that there are
+        return empty, (np.arange(width)[:, None] == empty).astype(float)
 
     vectors = np.eye(width, order="F")  # column j becomes column j's residual, as a combination of columns
     is_sound = np.zeros(width, dtype=bool)

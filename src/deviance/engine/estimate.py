@@ -75,7 +75,7 @@ class NoMaximumError(ConvergenceError):
 def estimate(rows: Rows, family: Family, *, firth: bool = False, start: Array | None = None) -> Estimate:
     """Maximize the likelihood, or Firth's penalized one. A `start` is used only if it gives valid means."""
     # On thin matrices BLAS's threads cost more than they gain, and they would compete with ours.
-    if rows.n > 2000 and len(rows.layout.core) < 1000:
+    if (rows.n > 2000 or rows.layout.size > 64) and len(rows.layout.core) < 1000:
         with single_threaded_blas():
             return _estimate(rows, family, firth, start)
     return _estimate(rows, family, firth, start)

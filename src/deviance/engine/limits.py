@@ -18,7 +18,7 @@ from deviance.engine.cone import Cone
 from deviance.engine.dependence import dependent_columns, tidied
 from deviance.engine.rows import Block, Rows
 from deviance.families.base import Family, Margin
-from deviance.records import record
+from deviance.records import cached_property, record
 
 _PINNED, _FREE = 0, 2  # the other senses are 1 and -1: the row is close to its limit that way
 _NEAR = 0.05  # a row with more to gain than this is not what makes the likelihood level
@@ -165,11 +165,18 @@ class Limit:
 
     recession: Recession
     signs: Array  # for each coefficient 0 if it is finite, 1 or -1 if infinite, and NaN if it can go either way
-    others: Array  # further directions of recession, as columns
+    witnesses: Array  # further directions of recession, as columns
 
     @staticmethod
     def of(recession: Recession, null: Array) -> Limit:
         is_infinite, signs = null.any(axis=1), np.zeros(len(null))
         cone = Cone(recession.constraints)
         signs[is_infinite], witnesses = cone.signs(null[is_infinite], recession.inside)
-        return Limit(replace(recession, null=null), signs, null @ np.hstack([cone.sides(recession.inside), witnesses]))
+        return Limit(replace(recession, null=null), signs, null @ witnesses)
+
+    @cached_property
+    def others(self) -> Array:
+        """With the sides of the cone too, which only predictions need. A saved limit has them among its witnesses."""
+        if not len((recession := self.recession).constraints):
+            return self.witnesses
+        return np.hstack([recession.null @ Cone(recession.constraints).sides(recession.inside), self.witnesses])

@@ -136,8 +136,7 @@ def maximize(
         is_settled = (
             (decrement <= target and (stopping.is_rough or move.plain <= _SETTLED))
             or (move.relative < _ROUNDING and _is_noise(objective, move, decrement, last_decrement, spread))
-            # One step on a quadratic is exact, unless the value that is left would be lost in cancellation.
-            or (is_quadratic and decrement < -0.01 * point.value and factorization.is_definite)
+            or (is_quadratic and _is_last_step(factorization, decrement, point.value))
         )
         level = (max(stopping.drifting, 1e-15) if is_damped else stopping.drifting) * spread
         is_level = decrement < level and point.information is not None
@@ -168,6 +167,12 @@ def maximize(
         is_final = trial.need is objective.final_need or (is_quadratic and is_final)
         point, last_decrement, last_move = trial, decrement, move.plain
     return Ascent(outcome, point, step, factorization, spread, path)
+
+
+def _is_last_step(factorization: Factorization, decrement: float, value: float) -> bool:
+    """One step on a quadratic is exact, unless it is so long that its rounding, or that of the value, would show."""
+    is_short = decrement < -0.01 * value or (decrement < -0.2 * value and factorization.magnification() < 1e4)
+    return is_short and factorization.is_definite
 
 
 def _is_noise(objective: Objective, move: Movement, decrement: float, last: float, spread: float) -> bool:

@@ -17,6 +17,8 @@ from deviance.engine.solver import COSTLY, Ascent, Iterate, Outcome, Stopping, m
 
 # For each further attempt to explain a drift: how level the likelihood must be, and how near its limit a row.
 _ATTEMPTS = [(1e-6, 1e-4), (1e-8, 1e-6), (1e-11, 1e-9)]
+# A concave likelihood has no plateau to be taken for a limit, so a drift can be explained as soon as it shows.
+_EARLY_DRIFT = 0.03
 
 
 @dataclass
@@ -74,7 +76,10 @@ class Climber:
         return self.climb_from(point, rough, spread)
 
     def climb_from(self, point: Point, rough: Factorization | None = None, spread: float | None = None) -> Summit:
-        start, stopping = point.beta, Stopping.for_rows(self.objective.rows.n)
+        start, family = point.beta, self.objective.family
+        stopping = Stopping.for_rows(self.objective.rows.n)
+        if family.is_canonical and family.dispersion is not None and self.objective.is_exact:
+            stopping = Stopping(stopping.converged, _EARLY_DRIFT)
         ascent = maximize(self.objective, point, self.ruler, stopping, cost=self.cost, rough=rough, spread=spread)
         summit = self._settled(self.objective, self.ruler, ascent, start)
         if not self.objective.is_exact:  # its penalty keeps the estimates finite

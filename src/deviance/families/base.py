@@ -78,6 +78,8 @@ class Family:
     levels: tuple[str, ...] | None = None
     # Whether the covariance comes from the observed information; otherwise see `reported_information`.
     reports_observed = True
+    # Whether there is one predictor, the natural parameter, so that the log-likelihood is concave.
+    is_canonical = False
     # Whether the log-likelihood is quadratic in eta, so that one Newton step is exact.
     is_quadratic = False
     offers_firth = False

@@ -23,7 +23,7 @@ class ExponentialDispersion(Family):
     dispersion: float | None = None
 
     @property
-    def is_canonical(self) -> bool:
+    def is_canonical(self) -> bool:  # type: ignore[override]
         return self.link.name == self.canonical
 
     @property

@@ -71,14 +71,16 @@ class Model:
         coding = self.codings[k]
         return (*(coding.formula.offsets if coding else ()), *(self.offsets if k == 0 else ()))
 
-    def designs(self, frame: Frame, may_be_dense: bool = True) -> tuple[Design, ...]:
+    def designs(self, frame: Frame, is_whole_table: bool = True) -> tuple[Design, ...]:
         if isinstance(matrix := frame.variables.get(MATRIX), Matrix) and matrix.kind == "design":
             main = from_matrix(matrix.values, self.main.has_intercept)
             return tuple(main if coding else Design.constant(frame.n) for coding in self.codings)
         variables = {name: _conformed(name, shape, frame) for name, shape in self.shapes.items()}
         n, schema = frame.n, self.schema
-        small = may_be_dense and is_small(n, schema.design_width)
-        built = {coding: from_runs(coding.runs(variables), n, coding.width, small) for coding in schema.distinct}
+        small, table_rows = (is_small(n, schema.design_width), n) if is_whole_table else (False, np.inf)
+        built = {
+            coding: from_runs(coding.runs(variables), n, coding.width, small, table_rows) for coding in schema.distinct
+        }
         return tuple([built[coding] if coding else Design.constant(n) for coding in self.codings])
 
     def offset_values(self, frame: Frame) -> list[PerRow]:

@@ -135,4 +135,4 @@ class Variables(Frame):
         for name in self.offset_arrays:
             offsets[0] = self.numbers(name, "offset") + (0.0 if offsets[0] is None else offsets[0])
         codes = None if groups is None else groups.recoded(clusters).codes
-        return Block(model.designs(self, may_be_dense=is_whole_table), tuple(offsets), response, self.counts(), codes)
+        return Block(model.designs(self, is_whole_table), tuple(offsets), response, self.counts(), codes)

@@ -32,9 +32,12 @@ class Cells:
 
     def __init__(self, raw: Any, source: Source) -> None:
         self._raw, self._source = raw, source
+        self._longest_word = max((len(word.encode()) for word in source.missing), default=0)
         self._codes = [float(word) for word in source.missing if re.fullmatch(r"-?\d+(\.\d+)?", word)]
 
     def _without_missing(self, cells: Any) -> Any:
+        if (pc.min(pc.binary_length(cells)).as_py() or 0) > self._longest_word:
+            return cells  # which spares looking up every long number
         is_missing = pc.is_in(cells, pa.array(["", *self._source.missing]))
         return pc.if_else(is_missing, None, cells) if pc.any(is_missing).as_py() else cells
 

@@ -106,23 +106,26 @@ class Search:
         if objective.is_quadratic:
             return self._climb(self.scored.beta if self.scored else self.starter.best(objective, self.ruler))
         point = self._start(objective)
-        if point.information and (strength := self._ridge(point.information)).any():
+        if point.information and (strength := self._ridge(point.information, point.spread)).any():
             objective = Ridge(self.scouts, self.family, strength, point.beta)
             point.information = point.information.adjusted(ridge=strength)
         peaks = self._peaks(objective, point, within=10)
         found = _highest([self._climb(peak.beta, peak) for peak in peaks])
         return found if found and found.is_reached else None
 
-    def _ridge(self, information: Information) -> Array:
-        """A quarter of a row's worth for each sparse column, so that levels that are rare in the sample stay put."""
+    def _ridge(self, information: Information, spread: float) -> Array:
+        """A pull on each sparse column, so that levels that are rare in the sample stay put.
+
+        It is worth a quarter of a row; or, where a row says little, as of a rare event, a prior of variance 1/2.
+        """
         strength, sizes = np.zeros(information.layout.size), self.ruler.sizes
         for design, at in zip(self.scouts.pool.designs, self.ruler.slices, strict=True):
             for positions, part in design.parts:
                 strength[at][positions] = part.is_sparse
         if strength.any():
             per_row = np.abs(information.diagonal()) / (sizes**2 * self.scouts.n)
-            for at in self.ruler.slices:
-                strength[at] *= per_row[at].max(initial=0) * sizes[at] ** 2 / 4
+            for at, unitless in zip(self.ruler.slices, self.ruler.unitless, strict=True):
+                strength[at] *= max(per_row[at].max(initial=0) / 4, 2 * spread * unitless) * sizes[at] ** 2
         return strength
 
 

@@ -14,7 +14,7 @@ from deviance.records import record
 
 # No step moves a unitless predictor by more than this, or twice its size. Far out, a likelihood is flat
 # and no longer shows the way back.
-LONGEST = 8.0
+_LONGEST = 8.0
 # The same for other predictors, as a multiple of their size.
 _GROWTH = 1e3
 
@@ -72,4 +72,4 @@ def _larger(a: Movement, b: Movement) -> Movement:
 
 
 def _reach(extent: float, unitless: bool) -> float:
-    return max(LONGEST, 2 * extent) if unitless else _GROWTH * extent or inf
+    return max(_LONGEST, 2 * extent) if unitless else _GROWTH * extent or inf

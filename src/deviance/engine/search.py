@@ -27,7 +27,9 @@ def scouts_for(rows: Rows) -> Rows:
     if rows.n < SAMPLE_FROM_ROWS:
         return rows
     size = min(max(min(rows.n // 32, _MOST_SAMPLE_ROWS), 40 * rows.layout.size, 4096), rows.n // 8)
-    return rows.sample(size) if size >= 12 * rows.layout.size else rows
+    # Among thousands of levels with few rows each, some are always far off, and those set the pace.
+    levels = 0 if rows.is_streamed else len(rows.layout.absorbed)
+    return rows.sample(size) if size >= max(12 * rows.layout.size, 100 * levels) else rows
 
 
 class Search:

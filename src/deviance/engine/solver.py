@@ -16,7 +16,7 @@ import numpy as np
 from deviance.arrays import Array, dot
 from deviance.design.information import Factorization
 from deviance.engine.objective import Need, Objective, Point
-from deviance.engine.ruler import LONGEST, Movement, Ruler
+from deviance.engine.ruler import Movement, Ruler
 from deviance.records import record
 
 MAX_ITERATIONS = 150
@@ -207,7 +207,7 @@ def _next_need(
         return min(max(min(move.plain / 6, 1) ** 2 * shrunk, 1e-300), 0.5)  # Newton's method squares the error
 
     rate = newton_rate() if point.information and objective.is_exact else decrement / last if 0 < last < inf else 0.01
-    if not 0 < rate < 0.25 or target <= 0 or move.plain > LONGEST * 1e6:
+    if not 0 < rate < 0.25 or target <= 0 or move.plain > 1:  # after so long a step, the old curvature misleads
         return Need.OBSERVED
     if passes(rate) <= 1:
         return objective.final_need

@@ -17,12 +17,13 @@ class Snapshot:
     """Like `frame.copy(deep=False)`: under copy-on-write it costs nothing, and later edits do not reach it."""
 
     def __init__(self, frame: Any) -> None:
-        frame._mgr.blknos  # noqa: B018  # pandas then keeps its map of the columns, and the copy need not build one
-        self._blocks = frame._mgr.copy(deep=False)
+        stored = frame._mgr
+        self._blocks = [block.copy(deep=False) for block in stored.blocks]
+        self._owners, self._places = stored.blknos.tolist(), stored.blklocs.tolist()
 
     def __getitem__(self, position: int) -> Any:
         """A column's NumPy or extension array, which must not be written to."""
-        return self._blocks.iget_values(position)
+        return self._blocks[self._owners[position]].iget(self._places[position])
 
 
 def series(values: Array, index: pd.Index, name: str) -> pd.Series:

@@ -472,3 +472,11 @@ def test_a_peak_that_only_rounding_makes_is_an_error():
     }
     with pytest.raises(dv.ConvergenceError, match="unbounded"):
         dv.glm("y ~ x + g", data, "weibull", dispersion="~ z")
+
+
+def test_little_noise_on_a_large_mean_is_no_exact_fit():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=400)})
+    data["y"] = data["x"] + rng.normal(size=400) * np.exp(data["x"] / 2)
+    near, far = (dv.glm("y ~ x", data.assign(y=data["y"] + shift), dispersion="~ x") for shift in (0, 1e9))
+    np.testing.assert_allclose(far.se, near.se, rtol=1e-5)

@@ -53,9 +53,9 @@ class LogPosterior(Objective):
 
     def peaks(self) -> list[Ascent]:
         """The distinct modes that hold some mass, the weightiest first."""
-        starter = self.coordinates.starter
-        found = self._climb(starter.best(self, self.coordinates.ruler))
-        if not found or self.coordinates.ruler.is_beyond_rounding(found[0].beta, found[0].factorization.inverse):
+        starter, ruler = self.coordinates.starter, self.coordinates.ruler
+        found = self._climb(starter.best(self, ruler))
+        if not found or ruler.resolution(found[0].beta, found[0].factorization.inverse) < 1e-14:
             raise ConvergenceError(
                 "No peak of the posterior was found. It may have none, as when the model fits the response without "
                 "any error. Try a simpler model, another link or family, or narrower priors."

@@ -101,7 +101,8 @@ def _estimate(rows: Rows, family: Family, firth: bool, start: Array | None) -> E
         conditioned = rows.transformed(basis.apply)
         search = Search(conditioned, conditioned, family, firth)
         summit = search.summit(basis.reduce(beta))
-    is_unbounded = len(family.predictors) > 1 and search.ruler.is_beyond_rounding(summit.beta, summit.covariance())
+    # Where the spread is estimated and a mean is known to more digits than it has, only rounding made the peak.
+    is_unbounded = len(family.predictors) > 1 and search.ruler.resolution(summit.beta, summit.covariance()) < 1e-15
     found = _mapped_back(summit, basis) if summit.is_reached and not is_unbounded else None
     if found and not basis.is_plain and (found.limit or found.rows_on_edge):
         found = _confirmed(found, rows, family, summit.ascent.spread)

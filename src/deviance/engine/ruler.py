@@ -47,11 +47,11 @@ class Ruler:
         each = zip(self.slices, self.unitless, strict=True)
         return reduce(_larger, [_movement(magnitude(moves[at]), magnitude(extents[at]), unit) for at, unit in each])
 
-    def is_beyond_rounding(self, beta: Array, covariance: Covariance) -> bool:
-        """Whether the first predictor is known to more digits than it has, so that only rounding made the peak."""
+    def resolution(self, beta: Array, covariance: Covariance) -> float:
+        """The smallest standard error in the first predictor, relative to that predictor's size."""
         at = self.slices[0]
-        spreads = np.sqrt(covariance.variances[at]) * self.sizes[at]
-        return bool(spreads[spreads > 0].min(initial=inf) < 1e-14 * magnitude(beta[at] * self.sizes[at]))
+        spreads, size = np.sqrt(covariance.variances[at]) * self.sizes[at], magnitude(beta[at] * self.sizes[at])
+        return float(spreads[spreads > 0].min(initial=inf) / size) if size else inf
 
     def metric(self, beta: Array) -> Array:
         """Weights under which the longest step that is allowed has a squared length of about 1."""

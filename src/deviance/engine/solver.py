@@ -120,6 +120,7 @@ def maximize(
     unit = spread = point.spread if spread is None else spread
     is_final, is_quadratic = point.need is objective.final_need, objective.is_quadratic
     has_choice = cost >= COSTLY or objective.final_need is not Need.OBSERVED
+    may_shake = len(ruler.slices) > 1 and not ruler.unitless[0]
     was_concave, blocked, path = True, 0, []
     last_decrement = last_move = inf
     while True:
@@ -132,10 +133,11 @@ def maximize(
         decrement = max(dot(step, point.score), 0.0)
         path.append(Iterate(point.beta, point.value, decrement))
 
-        target = stopping.converged * unit
+        target, grain = stopping.converged * unit, _grain(factorization, point.beta) if may_shake else 0.0
         is_settled = (
             (decrement <= target and (stopping.is_rough or move.plain <= _SETTLED))
             or (move.relative < _ROUNDING and _is_noise(objective, move, decrement, last_decrement, spread))
+            or decrement < grain < 1e-2 * spread
             or (is_quadratic and _is_last_step(factorization, decrement, point.value))
         )
         level = (max(stopping.drifting, 1e-15) if is_damped else stopping.drifting) * spread
@@ -153,7 +155,8 @@ def maximize(
         need = Need.SCORE if is_quadratic and is_final else objective.final_need
         if has_choice and not (is_settled or (is_quadratic and is_final)):
             need = _next_need(objective, point, decrement, last_decrement, move, target, 0 if is_damped else cost)
-        trial, was_blocked = _line_search(objective, point, step, decrement, move, need, spread, cost)
+        noise = 1e-10 * (abs(point.value) + objective.rows.n * spread) + (grain and sqrt(min(grain, spread) * spread))
+        trial, was_blocked = _line_search(objective, point, step, decrement, move, need, noise, cost)
         if trial is None:
             outcome = Outcome.BLOCKED if was_blocked else Outcome.DRIFTING if is_level else Outcome.STUCK
             break
@@ -173,6 +176,13 @@ def _is_last_step(factorization: Factorization, decrement: float, value: float) 
     """One step on a quadratic is exact, unless it is so long that its rounding, or that of the value, would show."""
     is_short = decrement < -0.01 * value or (decrement < -0.2 * value and factorization.magnification() < 1e4)
     return is_short and factorization.is_definite
+
+
+def _grain(factorization: Factorization, beta: Array) -> float:
+    """The decrement that the rounding of the first predictor leaves. A huge mean shakes its dispersion by this."""
+    information = factorization.information
+    at = information.layout.slices[0]
+    return 1e-31 * dot(beta[at] * beta[at], np.abs(information.diagonal()[at]))
 
 
 def _is_noise(objective: Objective, move: Movement, decrement: float, last: float, spread: float) -> bool:
@@ -222,7 +232,7 @@ def _line_search(
     slope: float,
     move: Movement,
     need: Need,
-    spread: float,
+    noise: float,
     cost: float,
 ) -> tuple[Point | None, bool]:
     """The first acceptable point along the step, and whether the edge of the valid region was in the way."""
@@ -232,9 +242,7 @@ def _line_search(
         gain = trial.value - point.value
         was_blocked |= trial.is_outside
         # A gain that is lost in the rounding of the values still shows in the slopes at both ends.
-        is_better = gain >= 1e-4 * length * slope or (
-            gain > -1e-10 * (abs(point.value) + objective.rows.n * spread) and slope + dot(trial.score, step) > 0
-        )
+        is_better = gain >= 1e-4 * length * slope or (gain > -noise and slope + dot(trial.score, step) > 0)
         if isfinite(gain) and (is_better or move.relative < _ROUNDING):
             if attempt and trial.information is None:
                 trial = objective.at(trial.beta, Need.OBSERVED)

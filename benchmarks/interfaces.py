@@ -51,10 +51,14 @@ def seconds(call, budget=0.6):
     return min(times)
 
 
+def milliseconds(taken):
+    return f"{taken * 1e3:,.{2 if taken < 1e-3 else 1}f}"
+
+
 def show(name, n, ours, peers):
     best = min(peers, key=peers.get, default=None)
-    rest = f"{peers[best] * 1e3:,.1f} ({best}) | {peers[best] / ours:.1f}" if best else " | "
-    print(f"| {name} | {n:,} | {ours * 1e3:,.1f} | {rest} |", flush=True)
+    rest = f"{milliseconds(peers[best])} ({best}) | {peers[best] / ours:.1f}" if best else " | "
+    print(f"| {name} | {n:,} | {milliseconds(ours)} | {rest} |", flush=True)
 
 
 def heading(first):
@@ -150,7 +154,7 @@ def calls(n):
 
     def after_fit(question, refit):
         times = []
-        while len(times) < 2 - (sum(times) > 3) or (n < 10_000 and len(times) < 10):
+        while len(times) < 2 - (sum(times) > 3) or (sum(times) < 0.2 and len(times) < (20 if n < 10_000 else 4)):
             fit, start = refit(), time.perf_counter()
             question(fit)
             times.append(time.perf_counter() - start)

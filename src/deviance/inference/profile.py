@@ -18,7 +18,6 @@ from deviance.errors import ConvergenceError, listed, warn
 from deviance.inference import wald
 from deviance.inference.fitted import Fitted
 from deviance.inference.parameters import has_spread
-from deviance.inference.progress import tracked
 from deviance.inference.refit import Refitter
 
 # A change of a linear predictor on a log or logit scale, beyond which a likelihood that is level stays level.
@@ -33,7 +32,7 @@ def limits(fitted: Fitted, positions: Sequence[int], level: float) -> Array:
         return np.asarray((estimate.coefficients[:, None] + reach * se[:, None] * [-1, 1])[list(positions)])
     refitter = Refitter(fitted)
     tasks = [(j, side) for j in positions for side in (-1, 1)]
-    ends = tracked(lambda task: Path(refitter, *task).limit(reach), tasks, "Profiling", fitted.cases.rows.n)
+    ends = refitter.each(lambda task: Path(refitter, *task).limit(reach), tasks, "Profiling")
     found = np.reshape(ends, (-1, 2))
     if lost := [
         j for j, pair in zip(positions, found, strict=True) if np.isnan(pair).any() and not estimate.aliased[j]

@@ -6,10 +6,12 @@ Whatever is unusual, such as separation or a boundary, is handed to the general 
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from math import isfinite
+from typing import TypeVar
 
 import numpy as np
 from scipy.linalg import null_space
@@ -23,7 +25,11 @@ from deviance.engine.solver import Outcome, Stopping, maximize
 from deviance.errors import ConvergenceError
 from deviance.inference.fitted import Fitted, Solution
 from deviance.inference.parameters import has_spread
+from deviance.inference.progress import tracked
 from deviance.records import cached_property, record
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 # The climb stops this far below the top, in units of the dispersion, and the step not taken gives the rest.
 # If that step is Newton's, the error left is about the 3/2 power of this.
@@ -114,6 +120,11 @@ class Refitter:
             return None
         magnified = top.information.diagonal() * self.estimate.covariance.variances[self._used]
         return top if magnified.max(initial=0) < _ILL_CONDITIONED else None
+
+    def each(self, refit: Callable[[T], R], items: Sequence[T], title: str) -> list[R]:
+        """Many refits. What they share is worked out first, or every thread would do that for itself."""
+        _ = self._top, self._ruler
+        return tracked(refit, items, title, self.fitted.cases.rows.n)
 
     def without(self, dropped: Mask) -> Refit:
         """The sub-model that lacks some coefficients."""

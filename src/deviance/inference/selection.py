@@ -11,7 +11,6 @@ from deviance.errors import ComparisonError, ConvergenceError, NotDefinedError
 from deviance.inference.comparison import Criterion, Ranking
 from deviance.inference.fitted import Fitted
 from deviance.inference.parameters import with_dispersion
-from deviance.inference.progress import tracked
 from deviance.inference.recoding import is_subset, submodel
 from deviance.inference.refit import Refitter
 from deviance.inference.terms import ModelTerm, columns_of, model_terms
@@ -42,7 +41,7 @@ class Search:
 
     def measured(self, subsets: Sequence[Subset]) -> tuple[list[float], list[int]]:
         """Each one's log-likelihood, NaN if it has no maximum, and its number of parameters."""
-        found = tracked(self._measure, subsets, "Fitting sub-models", self.fitted.cases.rows.n)
+        found = self._refitter.each(self._measure, subsets, "Fitting sub-models")
         return [loglik for loglik, _ in found], [k for _, k in found]
 
     def _measure(self, subset: Subset) -> tuple[float, int]:

@@ -18,7 +18,6 @@ from deviance.inference.fitted import Fitted
 from deviance.inference.goodness import NullModel
 from deviance.inference.hypotheses import Test, wald_distance
 from deviance.inference.parameters import has_spread
-from deviance.inference.progress import tracked
 from deviance.inference.refit import Refit, Refitter
 from deviance.inference.terms import ModelTerm, columns_of, model_terms
 from deviance.records import cached_property
@@ -63,7 +62,7 @@ class Tester:
         if self.test == "wald":
             distances = [self._wald(smaller) - self._wald(larger) for smaller, larger in pairs]
             return [Test.of(distance, df, self.fitted.df_tests) for distance, df in zip(distances, dfs, strict=True)]
-        found = tracked(self._refit, list(masks.values()), "Testing terms", self.fitted.cases.rows.n)
+        found = self.refitter.each(self._refit, list(masks.values()), "Testing terms")
         refits, tests = dict(zip(masks, found, strict=True)), []
         for (smaller, larger), df in zip(pairs, dfs, strict=True):
             low, high, change = refits[smaller.tobytes()], refits[larger.tobytes()], np.nan

@@ -116,6 +116,9 @@ class Dense(Part):
 class Small(Dense):
     """The whole design of a small table, or some of its rows. Here the time of a product is mostly that of its call."""
 
+    def rows(self, rows: Selection) -> Part:
+        return Small(np.asfortranarray(super().rows(rows).array()))  # in one piece, or `dot` would copy it each time
+
     def times(self, b: Array) -> PerRow:
         return self.values.dot(b)
 

@@ -14,6 +14,7 @@ from deviance.engine.estimate import NoMaximumError, estimate
 from deviance.engine.objective import Objective
 from deviance.engine.rows import Block, Rows
 from deviance.errors import DataError, FormulaError, listed, suggestion
+from deviance.families.base import POWERS_OF_PHI
 from deviance.families.links import IDENTITY, REALS, BaseLink
 from deviance.model.model import Model
 
@@ -21,7 +22,6 @@ from deviance.model.model import Model
 _WEAK = 2.5
 # For the logarithm of a spread that the data bound on both sides. A good fit can put it far below its first guess.
 _VAGUE = 10.0
-_POWERS_OF_PHI = {"sigma": 0.5, "dispersion": 1.0, "phi": 1.0}
 _MOST_ROWS = 50_000  # from which the response's centre and spread are taken
 
 
@@ -51,9 +51,9 @@ def _parameters(model: Model) -> list[Parameter]:
     parameters = [Parameter(name) for name in model.names]
     for j, predictor in model.schema.family_parameters:
         name, factor = predictor.name, 1.0
-        if name == "phi":  # on the whole line, its root is a standard deviation in the response's units
+        if predictor.is_dispersion:  # on the whole line, its root is a standard deviation in the response's units
             name = "sigma" if model.family.means == REALS else "dispersion"
-            factor = _POWERS_OF_PHI[name]
+            factor = POWERS_OF_PHI[name]
         while name in model.names[:j] + model.names[j + 1 :]:
             name += "_"
         parameters[j] = Parameter(name, predictor.link, factor)
@@ -74,8 +74,8 @@ def _chosen(model: Model, parameters: list[Parameter], priors: object) -> dict[i
     groups |= {parameter.name: [j] for j, parameter in enumerate(parameters)}
     factors = {}  # a prior on the dispersion may be given under any of its names
     for j, predictor in model.schema.family_parameters:
-        for name in _POWERS_OF_PHI.keys() - groups if predictor.name == "phi" else ():
-            groups[name], factors[name] = [j], parameters[j].factor / _POWERS_OF_PHI[name]
+        for name in POWERS_OF_PHI.keys() - groups if predictor.is_dispersion else ():
+            groups[name], factors[name] = [j], parameters[j].factor / POWERS_OF_PHI[name]
     for key in priors:
         if key not in groups:
             hint = suggestion(key, groups, "names")

@@ -13,6 +13,9 @@ from deviance.families.links import LOG, REALS, BaseLink, Interval, as_link
 from deviance.families.response import NUMBERS, Observed, Response, Support
 from deviance.families.stages import Eta, Pairs, Stages, information_of, without_last
 
+# Names for the dispersion, and the power of it that each stands for.
+POWERS_OF_PHI = {"sigma": 0.5, "dispersion": 1.0, "phi": 1.0}
+
 
 class Predictor(NamedTuple):
     """One of a family's K linear predictors.
@@ -35,6 +38,10 @@ class Predictor(NamedTuple):
     constant_in: tuple[int, ...] = ()
     # Whether this predictor can give the likelihood several peaks.
     has_peaks: bool = False
+    # Whether it is the dispersion phi, which goes by all the names in `POWERS_OF_PHI`.
+    is_dispersion: bool = False
+    # Whether it only scales the distribution, so that its value alone is no mean.
+    is_scale: bool = False
 
 
 class Margin(NamedTuple):
@@ -74,6 +81,8 @@ class Family:
     # The attributes that `learn` or `given` may set. Saved models store them under these names.
     learns: tuple[str, ...] = ()
     has_likelihood = True
+    # Whether the log-likelihood is `saturated_loglik` less the deviance over 2 phi.
+    has_saturated_form = False
     # The categories of a categorical response, whose mean is then a probability for each.
     levels: tuple[str, ...] | None = None
     # Whether the covariance comes from the observed information; otherwise see `reported_information`.
@@ -223,6 +232,10 @@ class Family:
     def loglik(self, response: Response, eta: Eta, phi: float) -> PerRow:
         """Each row's full log-likelihood."""
         return self.weighted(response, next(self.derivatives(response, eta)) + self.constant(response))
+
+    def saturated_loglik(self, response: Response, phi: float) -> PerRow:
+        """Where there is a saturated form: each row's log-likelihood when its mean is its y."""
+        raise NotImplementedError
 
     def dispersion_slopes(self, response: Response, phi: float) -> tuple[PerRow, PerRow]:
         """Where phi is estimated: two derivatives of the saturated log-likelihood by log phi."""

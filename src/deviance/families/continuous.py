@@ -114,7 +114,7 @@ class Weibull(TwoParameterFamily):
 
     @property
     def predictors(self) -> tuple[Predictor, ...]:
-        return (Predictor("scale", self.link), *super().predictors[1:])
+        return (Predictor("scale", self.link, is_scale=True), *super().predictors[1:])
 
     def learn(self, observed: Observed) -> Self:
         """As in R, events are coded 0 and 1, or 1 and 2."""

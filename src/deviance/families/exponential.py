@@ -20,6 +20,7 @@ _TINY = 1e-300
 
 class ExponentialDispersion(Family):
     canonical: str | None = None
+    has_saturated_form = True
     dispersion: float | None = None
 
     @property
@@ -168,7 +169,10 @@ class ModelledDispersion(Family):
     @property
     def predictors(self) -> tuple[Predictor, ...]:
         effect = "The dispersion coefficients model log(phi): a positive one means more spread."
-        return (*self.base.predictors, Predictor("phi", LOG, "dispersion", "dispersion: ", True, effect))
+        return (
+            *self.base.predictors,
+            Predictor("phi", LOG, "dispersion", "dispersion: ", True, effect, is_dispersion=True),
+        )
 
     def nests(self, other: Family) -> int | None:
         return self.base.nests(other)

@@ -14,7 +14,6 @@ from deviance.engine.estimate import Estimate, NoMaximumError, estimate
 from deviance.engine.rows import Block, Rows
 from deviance.errors import ConvergenceError, FormulaError, listed
 from deviance.families.base import Family
-from deviance.families.exponential import ExponentialDispersion
 from deviance.families.stages import Eta
 from deviance.model.cases import Cases
 from deviance.model.model import Model
@@ -83,7 +82,7 @@ class Solution:
         family, phi = self.family, self.ml_dispersion
         if not phi:
             return np.inf
-        if not isinstance(family, ExponentialDispersion):
+        if not family.has_saturated_form:
             return self.total(lambda block, eta: family.loglik(block.response, eta, phi))
         saturated = self.rows.total(lambda block: block.total(family.saturated_loglik(block.response, phi)))
         return saturated - self.deviance / (2 * phi)  # which saves computing the means again

@@ -9,12 +9,10 @@ import numpy as np
 
 from deviance.arrays import PerRow
 from deviance.errors import FormulaError, suggestion
+from deviance.families.base import POWERS_OF_PHI
 from deviance.families.links import IDENTITY, BaseLink
 from deviance.inference.fitted import Fitted, fit_prepared, with_constants
 from deviance.records import record
-
-# Names for the dispersion, and the power of it that each stands for.
-_DISPERSIONS = {"sigma": 0.5, "dispersion": 1.0, "phi": 1.0}
 
 
 @record
@@ -42,8 +40,8 @@ def parameters(fitted: Fitted) -> dict[str, Parameter]:
     schema = fitted.model.schema
     found = {name: Parameter(name, at) for name, at in schema.coefficient_positions.items()}
     for at, predictor in schema.family_parameters:
-        for name in _DISPERSIONS if predictor.name in _DISPERSIONS else [predictor.name]:
-            found.setdefault(name, Parameter(name, at, predictor.link, _DISPERSIONS.get(name, 1.0)))
+        for name in POWERS_OF_PHI if predictor.is_dispersion else [predictor.name]:
+            found.setdefault(name, Parameter(name, at, predictor.link, POWERS_OF_PHI.get(name, 1.0)))
     return found
 
 
@@ -64,7 +62,7 @@ def has_dispersion_parameter(fitted: Fitted) -> bool:
 
 
 def require_known(fitted: Fitted, names: Sequence[str]) -> None:
-    known = [*parameters(fitted), *fitted.given, *(_DISPERSIONS if has_dispersion_parameter(fitted) else ())]
+    known = [*parameters(fitted), *fitted.given, *(POWERS_OF_PHI if has_dispersion_parameter(fitted) else ())]
     for name in set(names).difference(known):
         raise FormulaError(f"The model estimates no parameter {name!r}. {suggestion(name, known, 'parameters')}")
 

@@ -176,7 +176,7 @@ class _Wording:
         if model.family.levels:
             return f"the odds that {model.response} is {predictor.name} rather than {model.family.levels[0]}"
         mean = mean_name(model)
-        if predictor.name == "count":
+        if model.family.is_modified:
             mean = f"the mean of the count part of {model.response}"
         elif predictor.name != "mean" and (link != "log" or any(model.codings[1:])):
             mean = f"the {predictor.name} of {model.response}"  # the mean is then no fixed multiple of it
@@ -288,7 +288,7 @@ class _Wording:
         values, coding = self._numbers(j), self.coding
         has_offset = _has_offset(self.model, self.k) and "per unit" not in self.subject
         is_alone = len(coding.terms) + coding.has_intercept == 1 and not self.predictor.constant_in
-        if not is_alone or has_offset or not np.isfinite(values[0]) or self.predictor.name == "scale":
+        if not is_alone or has_offset or not np.isfinite(values[0]) or self.predictor.is_scale:
             amount = with_interval(values[0], values[1], values[2], self.estimates.interval)
             return f"The coefficient {self._name(j)} is {amount}."
         centre, lower, upper = np.exp(values) if self.is_ratio else values

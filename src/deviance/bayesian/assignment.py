@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from deviance.arrays import Array, Mask, per_row, pick
+from deviance.arrays import Array, Mask, pick
 from deviance.bayesian.coordinates import Coordinates
 from deviance.bayesian.priors import Flat, JointPrior, Normal, Prior, as_prior
 from deviance.engine.estimate import NoMaximumError, estimate
@@ -122,7 +122,7 @@ class _Defaults:
         self.centres, self.scales = np.zeros(size), np.zeros(size)
         self.centring = np.zeros((size, size))  # added to an intercept, this gives its value at the columns' means
         self._n = rows.total(lambda block: block.total(1.0))
-        means = rows.total(lambda block: np.hstack([d.transposed_times(_counts(block)) for d in block.designs]))
+        means = rows.total(lambda block: np.hstack([d.transposed_times(block.counts) for d in block.designs]))
         for k, (centre, unit) in enumerate(_guesses(model, rows)):
             predictor, coding, at = model.predictors[k], model.codings[k], model.slices[k]
             has_intercept = coding is None or coding.has_intercept
@@ -143,7 +143,7 @@ class _Defaults:
 
         def sums(block: Block) -> tuple[Array, Array]:
             x = block.designs[k].array()[:, -count:]
-            return _counts(block) @ x / self._n, (x.T * _counts(block)) @ x / self._n
+            return block.counts @ x / self._n, (x.T * block.counts) @ x / self._n
 
         means, products = rows.total(sums)
         return products - is_centred * np.outer(means, means), np.sqrt(products.diagonal())
@@ -161,10 +161,6 @@ class _Defaults:
         shares = np.abs(to_user[:, ~kept]) * sizes[:, None]
         is_tied = (shares > 1e-8 * shares.max(axis=0)).any(axis=1)
         return np.where(is_tied, np.where(plain > 1e-7 * sizes, plain, sizes), spreads)
-
-
-def _counts(block: Block) -> Array:
-    return per_row(1.0 if block.frequencies is None else block.frequencies, block.n)
 
 
 def _guesses(model: Model, rows: Rows) -> list[tuple[float, float]]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from deviance.arrays import Array, Mask, per_row
+from deviance.arrays import Array, Mask
 from deviance.bayesian.predictive import in_pieces
 from deviance.bayesian.sampling import Sampled
 
@@ -30,7 +30,7 @@ class CrossValidation:
         draws = len(sampled.points)
         efficiency = float(np.clip(np.median(sampled.convergence.ess) / draws, 0.05, 1))
         found = np.array([_left_out(row, efficiency) for piece in log_likelihoods(sampled) for row in piece.T])
-        counts = sampled.rows.collect(lambda b: per_row(1.0 if b.frequencies is None else b.frequencies, b.n))
+        counts = sampled.rows.collect(lambda block: block.counts)
         elpd, pareto_k, complexity = found.T
         return CrossValidation(elpd, pareto_k, complexity, counts, min(1 - 1 / np.log10(draws), 0.7))
 

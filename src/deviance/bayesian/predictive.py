@@ -9,7 +9,6 @@ import numpy as np
 
 from deviance.arrays import Array, Mask
 from deviance.bayesian.sampling import Sampled
-from deviance.bayesian.scoring import row_pieces
 from deviance.bayesian.summaries import tails
 from deviance.engine.rows import Block, Rows
 from deviance.errors import NotDefinedError, counted, warn
@@ -27,7 +26,7 @@ _MOST_INVALID = 0.01
 def in_pieces(sampled: Sampled, rows: Rows, points: Array) -> Iterator[tuple[Block, list[Array]]]:
     """A few rows at a time, with their predictors under all points. In order, so that a seed decides what is drawn."""
     for block in rows.each(lambda block: block):
-        for piece in row_pieces(block, max(_PIECE_CELLS // len(points), 1)):
+        for piece in block.pieces(max(_PIECE_CELLS // len(points), 1)):
             yield piece, sampled.eta(piece, points)
 
 

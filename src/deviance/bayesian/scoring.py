@@ -30,14 +30,6 @@ def predictors_at(block: Block, points: Array) -> list[Array]:
     return eta
 
 
-def row_pieces(block: Block, most: int) -> list[Block]:
-    """A block in nearly equal pieces of at most that many rows."""
-    if block.n <= most:
-        return [block]
-    size = -(-block.n // -(-block.n // most))
-    return [block.rows(slice(start, start + size)) for start in range(0, block.n, size)]
-
-
 def log_densities(density: LogPosterior, points: Array, precision: Any = np.float64) -> Array:
     """At each row of `points`; minus infinity where the model is not defined, or overflows in that `precision`."""
     likelihoods = density.rows.total(partial(_of_block, density, points.astype(precision)))
@@ -46,7 +38,7 @@ def log_densities(density: LogPosterior, points: Array, precision: Any = np.floa
 
 
 def _of_block(density: LogPosterior, points: Array, block: Block) -> Array:
-    pieces = [_in_precision(piece, points.dtype) for piece in row_pieces(block, _TILE_ROWS)]
+    pieces = [_in_precision(piece, points.dtype) for piece in block.pieces(_TILE_ROWS)]
     size = _TILE_BYTES // (points.itemsize * pieces[0].n)
 
     def task(some: Array) -> Array:

@@ -32,7 +32,7 @@ class Seal:
 
     def __init__(self, arrays: dict[str, Any]) -> None:
         self._arrays = arrays
-        self._sums = self._measure() if arrays else {}
+        self._sums = self._measure()
 
     def _measure(self) -> dict[str, Array]:
         def measured(names: list[str]) -> dict[str, Array]:

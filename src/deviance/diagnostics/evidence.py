@@ -63,7 +63,7 @@ class Evidence:
         self.solution = Solution(self.family, RowsInMemory(self.block), fitted.estimate)
         self.block = fitted.estimate.settle(self.block)
         self.n, self.response = self.block.n, self.block.response
-        self.counts = per_row(1.0 if self.block.frequencies is None else self.block.frequencies, self.n)
+        self.counts = self.block.counts
         self.nobs = float(self.counts.sum())
         self.eta = self.solution.eta(self.block)
 
@@ -187,7 +187,7 @@ def _with_weights_as_counts(block: Block, family: Family) -> tuple[Block, bool]:
     response, repeats = block.response, family.repeats(block.response)
     if not np.ndim(repeats) or (repeats == 1).all():
         return block, False
-    counts = (1.0 if block.frequencies is None else block.frequencies) * repeats
+    counts = block.counts * repeats
     counts = counts * block.total(repeats) / block.total(repeats * repeats)
     return replace(block, response=replace(response, weights=response.weight / repeats), frequencies=counts), True
 

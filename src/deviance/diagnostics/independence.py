@@ -63,7 +63,7 @@ class _Residuals:
             return np.column_stack([score for score, coding in scores if coding is fitted.model.main])
 
         rows = fitted.solution.rows
-        self.counts = rows.collect(lambda block: 1.0 if block.frequencies is None else block.frequencies)
+        self.counts = rows.collect(lambda block: block.counts)
         values = fitted.solution.collect(residuals)
         self.values = values - self.counts @ values / self.counts.sum()  # a column for each predictor
         self.clusters = rows.collect(lambda block: block.clusters) if fitted.cases.n_clusters else None

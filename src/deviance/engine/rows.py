@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from deviance.arrays import Array, Integers, Mask, PerRow, Selection, dot, pick, sum_of
+from deviance.arrays import Array, Integers, Mask, PerRow, Selection, dot, per_row, pick, sum_of
 from deviance.data import parallel
 from deviance.design.information import Layout
 from deviance.design.matrix import Design
@@ -49,6 +49,11 @@ class Block:
     def n(self) -> int:
         return self.designs[0].n
 
+    @property
+    def counts(self) -> Array:
+        """How often each row occurred."""
+        return np.ones(self.n) if self.frequencies is None else self.frequencies
+
     def rows(self, rows: Selection) -> Block:
         distinct = {id(design): design for design in self.designs}
         taken = {key: design.rows(rows) for key, design in distinct.items()}
@@ -61,10 +66,16 @@ class Block:
             self.push and tuple(pick(push, rows) for push in self.push),
         )
 
+    def pieces(self, most: int) -> list[Block]:
+        """Nearly equal ones, of at most that many rows."""
+        if self.n <= most:
+            return [self]
+        size = -(-self.n // -(-self.n // most))
+        return [self.rows(slice(start, start + size)) for start in range(0, self.n, size)]
+
     def tiles(self, width: int) -> list[Block]:
         """Pieces for work that holds `width` numbers for each row, small enough that these stay in the cache."""
-        size = max(_TILE_VALUES // max(width, 1), BLOCK_ROWS[0])
-        return [self] if self.n <= size else [self.rows(slice(i, i + size)) for i in range(0, self.n, size)]
+        return self.pieces(max(_TILE_VALUES // max(width, 1), BLOCK_ROWS[0]))
 
     def products(self, beta: Array) -> list[PerRow]:
         products, start = [], 0
@@ -160,12 +171,16 @@ class Rows(ABC):
         """One value for each row."""
 
         def spelt_out(block: Block) -> Array:
-            values = function(block)
-            return values if isinstance(values, np.ndarray) and values.ndim else np.full(block.n, values)
+            return per_row(function(block), block.n)
 
         if self.only is None:
             return np.concatenate(list(self.each(spelt_out)))
         return np.array(self.total(spelt_out))  # a copy, since it may be the block's own
+
+    def sizes(self) -> Array:
+        """The largest absolute value in each column, or 1 for a column of zeros."""
+        largest = np.max(list(self.each(Block.largest)), axis=0)
+        return np.where(largest > 0, largest, 1.0)
 
     @cached_property
     def pool(self) -> Block:

@@ -57,7 +57,7 @@ class Ruler:
         """Weights under which the longest step that is allowed has a squared length of about 1."""
         weights = np.empty(len(beta))
         for at, unitless in zip(self.slices, self.unitless, strict=True):
-            weights[at] = self.sizes[at] / _reach(np.abs(beta[at] * self.sizes[at]).max(initial=0), unitless)
+            weights[at] = self.sizes[at] / _reach(magnitude(beta[at] * self.sizes[at]), unitless)
         return weights**2
 
 

@@ -52,8 +52,7 @@ class Search:
         self.starter = Starter(scouts, family, grams)
         sizes = scouts.pool.largest()
         if not all(sizes.tolist()):  # a column that is rarely anything but zero
-            largest = np.max(list(rows.each(Block.largest)), axis=0)
-            sizes = np.where(largest > 0, largest, 1.0)
+            sizes = rows.sizes()
         self.ruler = Ruler.of(sizes, rows.layout.slices, family)
         self.cost = _information_cost(scouts.pool) if rows.n * len(sizes) > 100_000 and not rows.is_streamed else 1.0
 

@@ -86,9 +86,8 @@ def by_count(function: Callable[[PerRow], PerRow], count: PerRow) -> PerRow:
     return function(count)
 
 
-def log_ratio(a: PerRow, b: PerRow, difference: PerRow = None) -> PerRow:
-    """log(a / b), to full precision whether the two are close or far apart."""
-    difference = a - b if difference is None else difference
+def log_ratio(a: PerRow, b: PerRow, difference: PerRow) -> PerRow:
+    """log(a / b), given a - b, to full precision whether the two are close or far apart."""
     return np.copysign(np.log1p(np.abs(difference) / np.minimum(a, b)), difference)
 
 

@@ -27,7 +27,7 @@ def coefficients(fits: Sequence[Fitted], weights: Array) -> tuple[list[str], Arr
             "Average their predictions instead, with predict()."
         )
     widest_first = sorted(fits, key=lambda fitted: -fitted.rank)
-    names = dict.fromkeys(f.model.names[j] for f in widest_first for j in np.flatnonzero(f.model.is_coefficient))
+    names = dict.fromkeys(name for fitted in widest_first for name in fitted.model.schema.coefficient_positions)
     places = {name: j for j, name in enumerate(names)}
     estimates, errors = np.zeros((2, len(fits), len(names)))
     for i, fitted in enumerate(fits):

@@ -42,7 +42,7 @@ def limits(fitted: Fitted, positions: Sequence[int], level: float, resamples: in
 def _refit(fitted: Fitted, whole: Block, generator: np.random.Generator) -> Array:
     """The estimates for one resample, with NaN for those that it does not determine."""
     parent, groups = fitted.estimate, fitted.cases.n_clusters
-    frequencies = np.ones(whole.n) if whole.frequencies is None else whole.frequencies
+    frequencies = whole.counts
     if whole.clusters is None:
         counts = generator.multinomial(fitted.cases.nobs, frequencies / fitted.cases.nobs).astype(float)
     else:

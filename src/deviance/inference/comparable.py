@@ -50,7 +50,7 @@ def _observed(analysis: Analysis) -> tuple[Array, Array]:
     """
 
     def columns(block: Block) -> Array:
-        response, frequencies = block.response, 1.0 if block.frequencies is None else block.frequencies
+        response, frequencies = block.response, block.counts
         event = 1.0 if response.event is None else response.event
         values = (
             _numbers(analysis, response.y) * response.trials,

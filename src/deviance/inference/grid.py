@@ -77,7 +77,7 @@ class Variables:
 
     @cached_property
     def frequencies(self) -> Array:
-        return self._rows.collect(lambda block: 1.0 if block.frequencies is None else block.frequencies)
+        return self._rows.collect(lambda block: block.counts)
 
     def is_factor(self, name: str) -> bool:
         """Whether it is a factor, or numbers that the formula turns into one."""

@@ -62,7 +62,7 @@ def _hat_of_main_formula(fitted: Fitted) -> RowFunction:
     layout = main.transformed(basis.apply).layout
 
     def cross_products(block: Block) -> dict[tuple[int, int], Array]:
-        w = weights(block, solution.eta(block)) * (1.0 if block.frequencies is None else block.frequencies)
+        w = weights(block, solution.eta(block)) * block.counts
         return layout.cross_products(basis.apply(block).designs[:1], {(0, 0): w})
 
     covariance = basis.covariance(Factorization(layout.assemble(solution.rows.total(cross_products))).inverse)

@@ -20,7 +20,6 @@ from deviance.inference.confidence import confidence_limits
 from deviance.inference.fitted import Fitted
 from deviance.inference.parameters import Parameter, parameters, require_known, with_dispersion
 from deviance.inference.profile import Path
-from deviance.inference.progress import tracked
 from deviance.inference.refit import Refitter
 from deviance.inference.simulation import require_count
 
@@ -145,7 +144,7 @@ def landscape(
     if np.prod([len(axis) for axis in axes]) > MAX_POINTS:
         raise FormulaError(f"The grid is limited to {MAX_POINTS:,} points. Choose fewer.")
     grid = list(product(*(p.beta(axis) for p, axis in zip(likelihood.parameters, axes, strict=True))))
-    heights = np.reshape(tracked(likelihood, grid, "Likelihood", fitted.cases.rows.n), [len(axis) for axis in axes])
+    heights = np.reshape(likelihood.refitter.each(likelihood, grid, "Likelihood"), [len(axis) for axis in axes])
     estimates = [float(p.value(likelihood.fitted.estimate.coefficients[p.at])) for p in likelihood.parameters]
     cutoff = np.nan if likelihood.is_slice else maximum - drop
     return Landscape(

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
 from math import isfinite
 from typing import TypeVar
 
@@ -19,7 +18,7 @@ from scipy.linalg import null_space
 from deviance.arrays import Array, Mask
 from deviance.design.information import Factorization, Information
 from deviance.engine.objective import Firth, Need, Objective, Point
-from deviance.engine.rows import Block, Rows
+from deviance.engine.rows import Rows
 from deviance.engine.ruler import Ruler
 from deviance.engine.solver import Outcome, Stopping, maximize
 from deviance.errors import ConvergenceError
@@ -95,8 +94,7 @@ class Refitter:
 
     @cached_property
     def sizes(self) -> Array:
-        sizes = reduce(np.maximum, self._source.each(Block.largest))
-        return np.where(sizes > 0, sizes, 1.0)
+        return self._source.sizes()
 
     @cached_property
     def _objective(self) -> Objective:

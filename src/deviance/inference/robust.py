@@ -51,7 +51,7 @@ def _meat_of_rows(fitted: Fitted) -> Array:
     leverages = hat(fitted) if discount else None
 
     def squares(block: Block) -> tuple[Any, int]:
-        scale = np.ones(block.n) if block.frequencies is None else np.sqrt(block.frequencies)
+        scale = np.sqrt(block.counts)
         if leverages:
             scale = scale / unexplained(fitted, leverages(block, solution.eta(block))) ** discount
         scores = _whitened_scores(fitted, block, np.nan_to_num(scale))
@@ -71,7 +71,7 @@ def _meat_of_clusters(fitted: Fitted) -> Array:
     def sums(block: Block) -> Any:
         ones, shape = np.ones(block.n), (fitted.cases.n_clusters, block.n)
         members = sparse.csr_array((ones, (block.clusters, np.arange(block.n))), shape=shape)
-        return members @ _whitened_scores(fitted, block, ones if block.frequencies is None else block.frequencies)
+        return members @ _whitened_scores(fitted, block, block.counts)
 
     by_cluster = fitted.solution.rows.total(sums)
     return _dense(by_cluster.T @ by_cluster)

@@ -54,7 +54,7 @@ class Evaluator:
         arrays = {name: table.aligned(value, name) for name, value in given.items() if not is_expression(value)}
         nodes = [as_node(str(value), table) for name, value in given.items() if name not in arrays]
         for formula in formulas.values():
-            nodes += filter(None, (formula.response, *formula.variables.values(), *formula.offsets))
+            nodes += filter(None, (formula.response, *formula.nodes))
         for node in nodes:
             Scope(table).require_columns(node)
         columns = list(dict.fromkeys(name for node in nodes for name in node.names() if name in table))

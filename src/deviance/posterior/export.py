@@ -21,7 +21,7 @@ def as_data_tree(sampled: Sampled, log_likelihood: bool) -> Any:
     for parameter, values in zip(sampled.parameters, sampled.values.T, strict=True):
         draws[_variable(parameter.name, draws)] = values.reshape(shape).copy()
     # ArviZ knows no frequencies, so each row is given as often as it occurred.
-    counts = sampled.rows.collect(lambda block: 1 if block.frequencies is None else block.frequencies).astype(int)
+    counts = sampled.rows.collect(lambda block: block.counts).astype(int)
     groups = {"posterior": draws}
     if counts.sum() * (len(sampled.points) if log_likelihood else 1) > MAX_VALUES:
         advice = " Pass log_likelihood=False." * log_likelihood

@@ -15,7 +15,7 @@ from deviance.inference.tests import TITLES
 from deviance.present.noted import noted
 from deviance.present.text import number, pvalue
 
-COLUMNS = pd.Index(["df", "statistic", "pvalue"])
+COLUMNS = ("df", "statistic", "pvalue")
 _ORDERS = {
     1: "each term after those above it",
     2: "each term after all that do not contain it",
@@ -44,7 +44,7 @@ def term_table(tests: Mapping[str, Test], kind: int, test: str) -> pd.DataFrame:
             "score": "the information at the smaller model is not positive definite",
         }.get(test, "the smaller model has no maximum, or no degrees of freedom are left")
         notes.append(f"There is no {TITLES[test]} test of {listed(failed)}: {cause}.")
-    return noted(values_of(tests.values()), pd.Index(list(tests), dtype=object, name="term"), COLUMNS.view(), notes)
+    return noted(values_of(tests.values()), pd.Index(list(tests), dtype=object, name="term"), COLUMNS, notes)
 
 
 def p_equals(value: float) -> str:

@@ -6,6 +6,7 @@ A table's columns lie wherever its library put them, so the loops receive their 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from numba import carray, njit, types
@@ -20,7 +21,11 @@ TILE = 512  # rows that stay in the fastest cache while they are reused
 
 def kernel(function: F) -> F:
     # Sums may be reordered, which lets them use vector instructions; NaN and infinities keep their meaning.
-    return cast(F, njit(nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")(function))
+    compiler = partial(njit, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+    try:
+        return cast(F, compiler(cache=True)(function))
+    except RuntimeError:  # no folder can be written to, so each process compiles for itself
+        return cast(F, compiler()(function))
 
 
 def _typed_pointer(_context: Any, _address: Any) -> Any:

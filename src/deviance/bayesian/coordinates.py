@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from propcache.api import cached_property
 
 from deviance.arrays import Array, Mask
 from deviance.design.matrix import Design
@@ -14,7 +15,6 @@ from deviance.engine.rows import Block, Rows
 from deviance.engine.ruler import Ruler
 from deviance.engine.start import Starter
 from deviance.model.model import Model
-from deviance.records import cached_property
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from math import lgamma
 
 import numpy as np
+from propcache.api import cached_property
 
 from deviance.arrays import Array
-from deviance.records import cached_property
 
 # A share of the draws is heavy-tailed and wide, so that the weights stay bounded where the posterior is skewed.
 _HEAVY_SHARE, _HEAVY_DF, _HEAVY_SCALE = 0.04, 3.0, 1.3

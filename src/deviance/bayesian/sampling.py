@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from propcache.api import cached_property
 
 from deviance.arrays import Array, Mask
 from deviance.bayesian.assignment import Parameter, assign
@@ -27,7 +28,6 @@ from deviance.model.cases import Cases
 from deviance.model.model import Model
 from deviance.model.preparation import prepare
 from deviance.model.specification import Specification
-from deviance.records import cached_property
 
 if TYPE_CHECKING:
     from deviance.bayesian.hamiltonian import NoUTurn

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 
 from deviance.arrays import Array, Integers, Mask, Selection, all_true
 from deviance.errors import DataError
-from deviance.records import record
 
 LOGICAL_LEVELS = ("False", "True")
 
 
-@record
+@dataclass(frozen=True)
 class Factor:
     """Rows that each hold one of a few levels.
 

@@ -8,7 +8,7 @@ saves most of those additions too.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,6 @@ import numpy as np
 from deviance.arrays import Array, Integers, PerRow, Selection, magnitude, per_row, pick
 from deviance.design import kernels
 from deviance.design.parts import Part
-from deviance.records import record
 
 # Wider than this, copying the columns together for BLAS costs less than it gains.
 _BLAS_FROM = 120
@@ -114,7 +113,7 @@ def _vector(w: PerRow, n: int) -> Array:
     return vector
 
 
-@record
+@dataclass(frozen=True)
 class Coded(Part):
     """One factor, or a few small ones joined, perhaps multiplied by a column of numbers.
 
@@ -206,7 +205,7 @@ class Coded(Part):
         return self._by_column(table[:, : other.width])
 
 
-@record
+@dataclass(frozen=True)
 class _CellTable:
     """Two factors' cross-product by cell. Going from cells to columns is costly, so it waits for the sum of blocks."""
 

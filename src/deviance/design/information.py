@@ -8,15 +8,16 @@ the Schur complement of the other columns, the *core*, is ever a dense square.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+from propcache.api import cached_property
 from scipy.linalg import lapack
 
 from deviance.arrays import Array, Integers, PerRow, Selection, greatest
 from deviance.design.matrix import Design
 from deviance.design.parts import cross
-from deviance.records import cached_property, record
 
 # For pairs k <= l of linear predictors. A pair that is left out has weight zero.
 Weights: TypeAlias = Mapping[tuple[int, int], PerRow]
@@ -99,7 +100,7 @@ def _crossed(rows: Selection, columns: Selection) -> tuple[Selection, Selection]
     return (rows, columns) if isinstance(rows, slice) or isinstance(columns, slice) else (rows[:, None], columns)
 
 
-@record
+@dataclass(frozen=True)
 class Information:
     """A symmetric matrix: the `core` block, and an absorbed factor's diagonal and border (levels, core)."""
 
@@ -184,7 +185,7 @@ def _made_definite(matrix: Array, diagonal: Array) -> Array:
     return np.asarray((vectors * np.maximum(np.abs(values), 1e-12 * max(np.abs(values).max(), 1))) @ vectors.T)
 
 
-@record
+@dataclass(frozen=True)
 class Covariance:
     """root @ root.T + diag(extra), where `extra` belongs to the levels of an absorbed factor.
 

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from deviance.arrays import Array, Integers, PerRow, Selection, per_row
 from deviance.design.parts import Dense, Ones, Part, Small, Sparse
-from deviance.records import record
 
 # A design this small is one NumPy array, and never waits for a compiler.
 _SMALL_CELLS = 1_000_000
 _SMALL_WORK = 40_000_000
 
 
-@record
+@dataclass(frozen=True)
 class Design:
     """`parts` pairs each part with the positions of its columns. Vectors are in the order of positions."""
 

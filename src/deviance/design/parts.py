@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+from propcache.api import cached_property
 
 from deviance.arrays import Array, Integers, PerRow, Selection, per_row
-from deviance.records import cached_property
 
 _PAIRED_VALUES = 8192
 

@@ -8,12 +8,12 @@ from itertools import accumulate
 from typing import Generic, TypeVar
 
 import numpy as np
+from propcache.api import cached_property
 from scipy import special
 
 from deviance.arrays import Array, Integers
 from deviance.diagnostics.evidence import Evidence
 from deviance.inference.influence import row_scores
-from deviance.records import cached_property
 
 T = TypeVar("T")
 _CONFIRMED = 4  # of the candidates with the best scores

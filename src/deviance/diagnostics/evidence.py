@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from propcache.api import cached_property
 
 from deviance.arrays import Array, Integers, Mask, PerRow, per_row, pick
 from deviance.data.columns import Column
@@ -19,7 +20,6 @@ from deviance.formula.evaluate import Scope
 from deviance.formula.syntax import Node
 from deviance.inference.fitted import Fitted, Solution, fit_model
 from deviance.model.frame import Frame
-from deviance.records import cached_property
 
 SAMPLE_ROWS = 20_000  # tables of up to twice this are taken whole
 TRIAL_ROWS = 5_000

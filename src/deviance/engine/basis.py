@@ -9,10 +9,11 @@ only the few columns that need it: factors stay codes, and a well-conditioned ta
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 import numpy as np
+from propcache.api import cached_property
 
 from deviance.arrays import Array, Integers, Mask, PerRow, greatest
 from deviance.design.information import Covariance, Factorization, Information, Layout
@@ -21,7 +22,6 @@ from deviance.engine.dependence import dependent_columns, last_columns
 from deviance.engine.rows import Block, Rows
 from deviance.errors import DataError
 from deviance.families.base import Predictor
-from deviance.records import cached_property, record
 
 # A column is aliased if less than this share of its norm remains once the earlier ones are removed.
 ALIASED_BELOW = 1e-11
@@ -31,7 +31,7 @@ _MAGNIFICATION = {True: 1e4, False: 1e6}
 RowWeights = Callable[[Block, int], PerRow]
 
 
-@record
+@dataclass(frozen=True)
 class _Recipe:
     """For one design: the columns that are `kept`, of which the `derived` ones become X @ combinations."""
 
@@ -142,7 +142,7 @@ def _unweighted(block: Block, k: int) -> PerRow:
     return 1.0
 
 
-@record
+@dataclass(frozen=True)
 class Basis:
     """Maps the coefficients gamma of the conditioned designs to the coefficients beta that the user reads."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import isfinite
 
 import numpy as np
@@ -13,13 +13,12 @@ from deviance.engine.objective import Barrier, Need, Objective
 from deviance.engine.rows import Block
 from deviance.engine.ruler import Ruler
 from deviance.engine.solver import Ascent, Iterate, Outcome, Stopping, maximize
-from deviance.records import record
 
 _STRENGTHS = 10.0 ** -np.arange(1, 14, 1.5)
 _WEAK = 1e-6  # a barrier no stronger than this moves no estimate noticeably
 
 
-@record
+@dataclass(frozen=True)
 class Edge:
     objective: Objective
     ruler: Ruler

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -20,13 +20,12 @@ from deviance.engine.start import scored_start
 from deviance.engine.summit import Summit
 from deviance.errors import ConvergenceError
 from deviance.families.base import Family
-from deviance.records import record
 
 # Beyond this magnification of rounding, the designs are conditioned again under the fit's own weights.
 _ILL_CONDITIONED = 1e8
 
 
-@record
+@dataclass(frozen=True)
 class Estimate:
     """`beta` is always finite. It is 0 where `aliased`; under a `limit`, the estimate lies infinitely far from it."""
 

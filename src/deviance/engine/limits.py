@@ -8,23 +8,23 @@ decides exactly which rows can reach their limits together, and which way each c
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 
 import numpy as np
+from propcache.api import cached_property
 
 from deviance.arrays import Array, Mask, PerRow, per_row, pick
 from deviance.engine.cone import Cone
 from deviance.engine.dependence import dependent_columns, tidied
 from deviance.engine.rows import Block, Rows
 from deviance.families.base import Family, Margin
-from deviance.records import cached_property, record
 
 _PINNED, _FREE = 0, 2  # the other senses are 1 and -1: the row is close to its limit that way
 _NEAR = 0.05  # a row with more to gain than this is not what makes the likelihood level
 
 
-@record
+@dataclass(frozen=True)
 class Recession:
     """The likelihood's supremum is approached along `null` @ `inside`, and is the same all over `null`'s span.
 
@@ -159,7 +159,7 @@ def with_drift(recession: Recession | None, step: Array, sizes: Array) -> Recess
     return Recession(null, np.append(known.inside, 1.0), block_diag(known.constraints, 1.0), known.null.shape[1])
 
 
-@record
+@dataclass(frozen=True)
 class Limit:
     """A recession in terms of the coefficients that the user reads."""
 

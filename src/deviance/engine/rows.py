@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
+from propcache.api import cached_property
 
 from deviance.arrays import Array, Integers, Mask, PerRow, Selection, dot, per_row, pick, sum_of
 from deviance.data import parallel
@@ -15,7 +16,6 @@ from deviance.design.information import Layout
 from deviance.design.matrix import Design
 from deviance.families.base import Family
 from deviance.families.response import Response
-from deviance.records import cached_property, record
 
 R = TypeVar("R")
 
@@ -31,7 +31,7 @@ _RUN = 16  # a sample takes rows in runs, which share cache lines
 _PUSH_NOISE = 1e-4
 
 
-@record
+@dataclass(frozen=True)
 class Block:
     """For each linear predictor a design and an offset (or None), and the response.
 

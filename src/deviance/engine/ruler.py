@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import reduce
 from math import inf
 
@@ -10,7 +11,6 @@ import numpy as np
 from deviance.arrays import Array, magnitude
 from deviance.design.information import Covariance
 from deviance.families.base import Family
-from deviance.records import record
 
 # No step moves a unitless predictor by more than this, or twice its size. Far out, a likelihood is flat
 # and no longer shows the way back.
@@ -19,7 +19,7 @@ _LONGEST = 8.0
 _GROWTH = 1e3
 
 
-@record
+@dataclass(frozen=True)
 class Movement:
     """How far a step moves the linear predictors."""
 
@@ -28,7 +28,7 @@ class Movement:
     excess: float  # over the longest step that is allowed
 
 
-@record
+@dataclass(frozen=True)
 class Ruler:
     """`sizes` is about the largest absolute value in each column."""
 

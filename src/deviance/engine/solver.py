@@ -17,7 +17,6 @@ from deviance.arrays import Array, dot
 from deviance.design.information import Factorization
 from deviance.engine.objective import Need, Objective, Point
 from deviance.engine.ruler import Movement, Ruler
-from deviance.records import record
 
 MAX_ITERATIONS = 150
 # From this cost of a pass with the information, in passes without it, it pays to do without where possible.
@@ -36,7 +35,7 @@ class Outcome(Enum):
     STUCK = auto()
 
 
-@record
+@dataclass(frozen=True)
 class Iterate:
     beta: Array
     value: float
@@ -82,7 +81,7 @@ def _newton_step(factorization: Factorization, secants: list[_Secant], score: Ar
     return np.asarray(step + (alpha - dot(y, step) / product) * s)
 
 
-@record
+@dataclass(frozen=True)
 class Stopping:
     """Thresholds for the Newton decrement, score @ inverse information @ score, in units of the dispersion.
 

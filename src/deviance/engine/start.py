@@ -7,6 +7,7 @@ from math import isfinite
 from typing import NamedTuple
 
 import numpy as np
+from propcache.api import cached_property
 
 from deviance.arrays import Array, PerRow, all_finite, greatest
 from deviance.design.information import Factorization, Information, Sums
@@ -20,7 +21,6 @@ from deviance.families.base import Family
 from deviance.families.links import REALS, Interval
 from deviance.families.response import Response
 from deviance.families.stages import Eta, Stages
-from deviance.records import cached_property
 
 _MOST_TILTS = 6
 

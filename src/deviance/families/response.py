@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,9 @@ import numpy as np
 from deviance.arrays import Array, Mask, PerRow, Selection, all_true, pick, sum_of
 from deviance.data.columns import Factor, label, words_among
 from deviance.errors import DataError, counted, listed
-from deviance.records import record
 
 
-@record
+@dataclass(frozen=True)
 class Response:
     """`y` is on the scale of the mean: a proportion, not a count of successes; or the code of a category.
 
@@ -95,7 +95,7 @@ PROPORTIONS = Support("values from 0 to 1", _proportion)
 OPEN_PROPORTIONS = Support("values strictly between 0 and 1", _inside_unit)
 
 
-@record
+@dataclass(frozen=True)
 class Observed:
     """The response as the user gave it: a column, or the two columns of `cbind` or `Surv` (named by `form`)."""
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from propcache.api import cached_property
 
 from deviance.arrays import Array
 from deviance.data.pandas_shortcuts import series
@@ -20,7 +21,6 @@ from deviance.inference.prediction import Predictions, counts_to_predict
 from deviance.model.cases import Cases
 from deviance.model.model import Model
 from deviance.model.new_rows import Target, new_rows
-from deviance.records import cached_property
 
 if TYPE_CHECKING:
     from deviance.present.summary import Summary

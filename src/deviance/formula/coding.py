@@ -10,13 +10,13 @@ from math import prod
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from propcache.api import cached_property
 
 from deviance.arrays import Array, Integers
 from deviance.data.columns import Factor
 from deviance.errors import DataError
 from deviance.formula.terms import Formula, Term
 from deviance.formula.values import Matrix, Variable
-from deviance.records import cached_property, record
 
 
 class Shape(NamedTuple):
@@ -42,7 +42,7 @@ _INTERCEPT: Run = (np.zeros(1, dtype=int), None, None)
 _REMEMBERED_LEVELS = 200
 
 
-@record
+@dataclass(frozen=True)
 class CodedTerm:
     variables: Term
     shapes: tuple[Shape, ...]

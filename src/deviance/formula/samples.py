@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+from propcache.api import cached_property
 
 from deviance.arrays import Array
 from deviance.errors import DataError
-from deviance.records import cached_property, record
 
 R = TypeVar("R")
 
@@ -83,7 +84,7 @@ class Sample:
         )
 
 
-@record
+@dataclass(frozen=True)
 class SampleInMemory(Sample):
     values: Array
     counts: Array | None  # None: once each

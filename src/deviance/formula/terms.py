@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TypeAlias
 
+from propcache.api import cached_property
+
 from deviance.formula.syntax import Node, column_node, parse_expression, parse_formula
-from deviance.records import cached_property
 
 MAX_TERMS = 10_000
 

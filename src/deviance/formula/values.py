@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -10,10 +11,9 @@ import numpy as np
 from deviance.arrays import Array, Mask, PerRow, Selection
 from deviance.data.columns import LOGICAL_LEVELS, Column, Factor, missing_in, words_among
 from deviance.errors import DataError, listed
-from deviance.records import record
 
 
-@record
+@dataclass(frozen=True)
 class Matrix:
     """Several columns under one name: a basis such as `poly(x, 2)`, `cbind()` or `Surv()`."""
 

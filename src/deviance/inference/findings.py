@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from deviance.arrays import Integers, Mask, per_row
@@ -10,12 +12,11 @@ from deviance.engine.rows import Block
 from deviance.errors import counted, listed
 from deviance.inference.fitted import Fitted
 from deviance.model.model import Model
-from deviance.records import record
 
 _NAMED_ROWS = 6
 
 
-@record
+@dataclass(frozen=True)
 class Findings:
     aliased: list[str]
     separated: list[str]

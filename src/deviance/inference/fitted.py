@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from propcache.api import cached_property
 
 from deviance.arrays import Array, Mask, PerRow
 from deviance.data.table import Table
@@ -19,12 +20,11 @@ from deviance.model.cases import Cases
 from deviance.model.model import Model
 from deviance.model.preparation import prepare
 from deviance.model.specification import Specification
-from deviance.records import cached_property, record
 
 RowFunction = Callable[[Block, Eta], PerRow]
 
 
-@record
+@dataclass(frozen=True)
 class Solution:
     """A family's estimate on some rows: a whole fit, or one with some coefficients held."""
 
@@ -88,7 +88,7 @@ class Solution:
         return saturated - self.deviance / (2 * phi)  # which saves computing the means again
 
 
-@record
+@dataclass(frozen=True)
 class Fitted:
     specification: Specification
     model: Model

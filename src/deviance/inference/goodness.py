@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
+from propcache.api import cached_property
 
 from deviance.arrays import Mask
 from deviance.errors import ConvergenceError
 from deviance.inference.fitted import Fitted, Solution
-from deviance.records import cached_property
 
 
 def aic(loglik: float, k: float) -> float:

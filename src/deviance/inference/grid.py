@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from propcache.api import cached_property
 
 from deviance.arrays import Array, PerRow
 from deviance.data.columns import Column, Factor, label
@@ -27,7 +28,6 @@ from deviance.inference.fitted import Fitted
 from deviance.model.frame import Frame
 from deviance.model.model import Model
 from deviance.model.new_rows import Target
-from deviance.records import cached_property
 
 MAX_CELLS = 20_000_000
 # A numeric variable with no more distinct values than this can stand for groups without `at`.

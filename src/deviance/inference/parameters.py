@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,10 +12,9 @@ from deviance.errors import FormulaError, suggestion
 from deviance.families.base import POWERS_OF_PHI
 from deviance.families.links import IDENTITY, BaseLink
 from deviance.inference.fitted import Fitted, fit_prepared, with_constants
-from deviance.records import record
 
 
-@record
+@dataclass(frozen=True)
 class Parameter:
     """Position `at` of a fit's beta holds link(value ** (1 / power))."""
 

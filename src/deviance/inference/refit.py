@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import isfinite
 from typing import TypeVar
 
 import numpy as np
+from propcache.api import cached_property
 from scipy.linalg import null_space
 
 from deviance.arrays import Array, Mask
@@ -25,7 +26,6 @@ from deviance.errors import ConvergenceError
 from deviance.inference.fitted import Fitted, Solution
 from deviance.inference.parameters import has_spread
 from deviance.inference.progress import tracked
-from deviance.records import cached_property, record
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -40,7 +40,7 @@ _ILL_CONDITIONED = 1e10
 _LARGE = 100_000
 
 
-@record
+@dataclass(frozen=True)
 class Refit:
     """`loss` is twice the fall of the objective: the rise in deviance, or in -2 log-likelihood at a dispersion of 1.
 

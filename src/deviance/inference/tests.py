@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from propcache.api import cached_property
 
 from deviance.arrays import Mask
 from deviance.design.information import Factorization
@@ -20,7 +21,6 @@ from deviance.inference.hypotheses import Test, wald_distance
 from deviance.inference.parameters import has_spread
 from deviance.inference.refit import Refit, Refitter
 from deviance.inference.terms import ModelTerm, columns_of, model_terms
-from deviance.records import cached_property
 
 TITLES = {"lrt": "likelihood-ratio", "F": "F", "score": "score", "wald": "Wald"}
 _MOST_CELLS = 20_000_000  # of the design, over all the refits that a summary may make

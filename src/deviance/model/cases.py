@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
+from propcache.api import cached_property
 
 from deviance.arrays import Integers
 from deviance.data.columns import Column
@@ -11,7 +14,6 @@ from deviance.data.seal import Seal
 from deviance.data.table import Table
 from deviance.engine.rows import Rows
 from deviance.model.frame import Dropped
-from deviance.records import cached_property, record
 
 
 def skipping(left_out: Integers, rows: Integers) -> Integers:
@@ -19,7 +21,7 @@ def skipping(left_out: Integers, rows: Integers) -> Integers:
     return np.asarray(rows + np.searchsorted(left_out - np.arange(len(left_out)), rows, side="right"))
 
 
-@record
+@dataclass(frozen=True)
 class Cases:
     rows: Rows
     nobs: int

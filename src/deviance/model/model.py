@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from propcache.api import cached_property
 
 from deviance.arrays import Mask, PerRow
 from deviance.data.columns import Factor, as_factor, parse_numbers, words_among
@@ -20,13 +21,12 @@ from deviance.formula.syntax import Node
 from deviance.formula.values import Matrix, Variable
 from deviance.model.frame import Frame
 from deviance.model.schema import Schema
-from deviance.records import cached_property, record
 
 # The variable that holds the whole matrix of `glm_arrays`.
 MATRIX = "X"
 
 
-@record
+@dataclass(frozen=True)
 class Model:
     """`codings` has one entry for each of the family's predictors: None where that is a single constant."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,9 @@ from deviance.formula.evaluate import Scope
 from deviance.model.frame import Frame
 from deviance.model.matrix import MatrixTable, is_matrix
 from deviance.model.model import MATRIX, Model
-from deviance.records import record
 
 
-@record
+@dataclass(frozen=True)
 class Target:
     """Rows to predict for. `rows` holds those at the positions `kept` (None: all) of a table with this `index`."""
 

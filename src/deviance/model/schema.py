@@ -6,11 +6,11 @@ from functools import lru_cache
 
 import numpy as np
 import pandas as pd
+from propcache.api import cached_property
 
 from deviance.arrays import Mask
 from deviance.families.base import Predictor
 from deviance.formula.coding import Coding, Shape
-from deviance.records import cached_property
 
 _REMEMBERED_WIDTH = 1000
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from deviance.errors import FormulaError, require_choice, suggestion
@@ -11,7 +11,6 @@ from deviance.families.links import BaseLink
 from deviance.families.registry import as_family, with_parts
 from deviance.formula.evaluate import Functions
 from deviance.formula.terms import Formula
-from deviance.records import record
 
 ROW_ARGUMENTS = ("weights", "frequencies", "offset", "exposure", "cluster")
 PART_ARGUMENTS = ("dispersion", "zero_inflation", "hurdle")
@@ -26,7 +25,7 @@ class _Default(str):
 DEFAULT_FAMILY: str = _Default("gaussian")
 
 
-@record
+@dataclass(frozen=True)
 class Specification:
     """The arguments of `glm`, apart from the data."""
 

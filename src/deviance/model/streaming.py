@@ -8,6 +8,7 @@ from functools import partial, reduce
 from typing import TypeVar
 
 import numpy as np
+from propcache.api import cached_property
 
 from deviance.arrays import Integers
 from deviance.data import parallel
@@ -17,12 +18,11 @@ from deviance.engine.rows import Block, Rows, RowsInMemory, spread_rows
 from deviance.model.cases import skipping
 from deviance.model.model import Model
 from deviance.model.survey import Evaluator
-from deviance.records import cached_property, record
 
 R = TypeVar("R")
 
 
-@record
+@dataclass(frozen=True)
 class Coder:
     """Makes a block of any rows of the table, and takes it through some `steps`."""
 

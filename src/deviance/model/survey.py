@@ -30,7 +30,6 @@ from deviance.formula.values import Matrix, Variable, column
 from deviance.model.frame import Dropped, Frame, as_node, is_expression
 from deviance.model.specification import ROW_ARGUMENTS, Specification
 from deviance.model.variables import Variables
-from deviance.records import record
 
 R = TypeVar("R")
 
@@ -38,7 +37,7 @@ MAX_WITNESSES = 5_000_000
 _POOL_ROWS = 4096
 
 
-@record
+@dataclass(frozen=True)
 class Evaluator:
     """Evaluates a specification on any rows of a table, which are labelled by their positions in it."""
 
@@ -74,7 +73,7 @@ class Evaluator:
         return Variables(self.arguments(table), self.formulas, self.scope(table))
 
 
-@record
+@dataclass(frozen=True)
 class _Teacher:
     """Answers a formula's functions about a whole column, by passes that read only what it is made from."""
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from propcache.api import cached_property
 
 from deviance.bayesian import summaries
 from deviance.bayesian.predictive import Predictive, Quantity, in_pieces, interval_summary
@@ -17,7 +18,6 @@ from deviance.errors import FormulaError, NotDefinedError, require_choice, sugge
 from deviance.fit.base import Modelled
 from deviance.model.new_rows import Target, new_rows
 from deviance.present.noted import interval_table, response_table
-from deviance.records import cached_property
 
 if TYPE_CHECKING:
     from pathlib import Path

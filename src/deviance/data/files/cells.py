@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from propcache.api import cached_property
 
 from deviance.arrays import Mask
 from deviance.data.files.grid import tidy
 from deviance.data.files.source import Source
 from deviance.data.files.spelling import SPELLINGS, Census, Reading, Seen
 from deviance.errors import FormulaError
-from deviance.records import cached_property
 
 _ANY_SPELLING = "|".join(SPELLINGS.values())
 _DECIMAL = re.compile(rf"(?!({SPELLINGS['either .']})$)-?\d+\.\d+")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from propcache.api import cached_property
 from scipy import special
 
 from deviance.arrays import Array, Integers, per_row
@@ -20,7 +21,6 @@ from deviance.inference.fitted import Fitted
 from deviance.inference.residuals import quantile_residuals
 from deviance.present.plots import style
 from deviance.present.sentences import response_name
-from deviance.records import cached_property
 
 MOST_BARS = 40
 

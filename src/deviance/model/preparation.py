@@ -8,21 +8,17 @@ from deviance.data.partitions.base import PartitionedTable
 from deviance.data.seal import UNSEALED
 from deviance.data.table import Table
 from deviance.engine.rows import Rows, RowsInMemory
-from deviance.errors import DataError, FormulaError, counted
+from deviance.errors import DataError, FormulaError
 from deviance.families.base import Family, Predictor
 from deviance.formula.coding import Coding, Shape, code
 from deviance.formula.evaluate import Scope
 from deviance.formula.terms import Formula
 from deviance.model.cases import Cases
 from deviance.model.model import Model
-from deviance.model.schema import Schema
+from deviance.model.size import check_size
 from deviance.model.specification import Specification
 from deviance.model.variables import Variables, read_formulas
 
-# The information is a dense square, apart from the levels of the largest factor.
-MAX_PARAMETERS = 10_000
-MAX_LEVELS = 1_000_000
-MAX_VALUES = 500_000_000  # in that factor's cross-products with the other columns, or in columns that must be computed
 # If no more of a partitioned table's rows than this can be used, they are loaded.
 LOAD_ROWS = 100_000
 
@@ -68,7 +64,7 @@ def _learn(family: Family, variables: Variables, nobs: float) -> tuple[Model, tu
     name, codings = response.value if response.kind == "name" else response.text, _codings(family.predictors, variables)
     offsets, has_array_offset = tuple(variables.offsets), bool(variables.offset_arrays)
     model = Model(family, name, codings, offsets, has_array_offset, scope.learned, scope.functions)
-    _check_size(model.schema, nobs, variables.n)
+    check_size(model.schema, nobs, variables.n)
     if (has_array_offset or model.offset_nodes(0)) and sum(coding is model.main for coding in codings) > 1:
         raise FormulaError(
             f"An offset has no meaning for the {family.title} family, which has a predictor for each level."
@@ -92,27 +88,3 @@ def _codings(predictors: tuple[Predictor, ...], frame: Variables) -> tuple[Codin
             ]
             codings[predictor.source] = code(formula, tuple(shapes), bool(predictor.constant_in))
     return tuple([codings.get(predictor.source) for predictor in predictors])
-
-
-def _check_size(schema: Schema, nobs: float, n: int) -> None:
-    """Before anything is allocated."""
-    widest, levels, computed = schema.widest, schema.most_cells, schema.computed_columns
-    if widest.width > nobs:
-        raise DataError(
-            f"The model has {counted(widest.width, 'coefficient')} but only {counted(nobs, 'row')} to estimate "
-            f"them from.{_culprit(widest)} Remove terms, or merge levels."
-        )
-    rest = schema.size - levels
-    if rest > MAX_PARAMETERS or levels > MAX_LEVELS or max(levels * rest, computed * n / 4) > MAX_VALUES:
-        raise DataError(
-            f"The model has {rest + levels:,} parameters, which is past the limit: {MAX_PARAMETERS:,}, plus one factor "
-            f"of up to {MAX_LEVELS:,} levels, within about 16 GB.{_culprit(widest)} Remove terms, or merge levels."
-        )
-    if (twin := schema.repeated_name) is not None:
-        raise DataError(f"Two coefficients would both be named {twin!r}. Rename a column or a level.")
-
-
-def _culprit(coding: Coding) -> str:
-    widths = {term.label: term.stop - term.start for term in coding.terms}
-    label = max(widths, key=widths.__getitem__, default="")
-    return f" {label} alone has {widths[label]:,}." if widths.get(label, 0) > 1 else ""

@@ -1,0 +1,36 @@
+"""The limits on a model's size."""
+
+from __future__ import annotations
+
+from deviance.errors import DataError, counted
+from deviance.formula.coding import Coding
+from deviance.model.schema import Schema
+
+# The information is a dense square, apart from the levels of the largest factor.
+MAX_PARAMETERS = 10_000
+MAX_LEVELS = 1_000_000
+MAX_VALUES = 500_000_000  # in that factor's cross-products with the other columns, or in columns that must be computed
+
+
+def check_size(schema: Schema, nobs: float, n: int) -> None:
+    """Before anything is allocated."""
+    widest, levels, computed = schema.widest, schema.most_cells, schema.computed_columns
+    if widest.width > nobs:
+        raise DataError(
+            f"The model has {counted(widest.width, 'coefficient')} but only {counted(nobs, 'row')} to estimate "
+            f"them from.{_culprit(widest)} Remove terms, or merge levels."
+        )
+    rest = schema.size - levels
+    if rest > MAX_PARAMETERS or levels > MAX_LEVELS or max(levels * rest, computed * n / 4) > MAX_VALUES:
+        raise DataError(
+            f"The model has {rest + levels:,} parameters, which is past the limit: {MAX_PARAMETERS:,}, plus one factor "
+            f"of up to {MAX_LEVELS:,} levels, within about 16 GB.{_culprit(widest)} Remove terms, or merge levels."
+        )
+    if (twin := schema.repeated_name) is not None:
+        raise DataError(f"Two coefficients would both be named {twin!r}. Rename a column or a level.")
+
+
+def _culprit(coding: Coding) -> str:
+    widths = {term.label: term.stop - term.start for term in coding.terms}
+    label = max(widths, key=widths.__getitem__, default="")
+    return f" {label} alone has {widths[label]:,}." if widths.get(label, 0) > 1 else ""

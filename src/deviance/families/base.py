@@ -150,6 +150,11 @@ class Family:
         return (Predictor("mean", self.link),)
 
     @property
+    def is_concave(self) -> bool:
+        """Whether the log-likelihood is known to be concave in the predictors. If not, it gets several starts."""
+        return self.is_canonical
+
+    @property
     def has_peaks(self) -> bool:
         return any(predictor.has_peaks for predictor in self.predictors)
 

@@ -34,6 +34,10 @@ class _Categorical(Family):
     def bounds(self) -> Interval:
         return REALS
 
+    @property
+    def is_concave(self) -> bool:
+        return self.link.is_log_concave
+
     def _factor(self, observed: Observed) -> Factor:
         return observed.values if isinstance(observed.values, Factor) else as_factor(observed.numbers(self.title))
 

@@ -88,6 +88,10 @@ class PowerVariance(ExponentialDispersion):
     means = POSITIVE
     support = POSITIVE_NUMBERS
 
+    @property
+    def is_concave(self) -> bool:
+        return self.is_canonical or (self.link is LOG and self.power <= 2)
+
     def derivatives(self, response: Response, eta: Eta) -> Stages:
         log_mu = self.link.log_mean(eta[0])
         return through(log_mu, _power_stages(response.y, log_mu.value, self.power))

@@ -31,6 +31,8 @@ class BaseLink:
     far: Interval = (-200.0, 200.0)
     # Whether a change of 1 in eta means the same in any units of the response.
     unitless = True
+    # Whether log μ and log(1 − μ) are concave in eta (Pratt 1981).
+    is_log_concave = False
 
     def __call__(self, mu: PerRow) -> PerRow:
         raise NotImplementedError
@@ -83,6 +85,7 @@ def _log_of(value: PerRow, slope: PerRow, curvature: PerRow) -> Jet:
 
 class Log(BaseLink):
     name, equation, means = "log", "log(μ)", POSITIVE
+    is_log_concave = True
 
     def __call__(self, mu: PerRow) -> PerRow:
         return np.log(mu)
@@ -159,6 +162,7 @@ class _Symmetric(BaseLink):
 
 class Logit(_Symmetric):
     name, equation = "logit", "log(μ / (1 − μ))"
+    is_log_concave = True
 
     def __call__(self, mu: PerRow) -> PerRow:
         return np.log(mu / (1 - mu))
@@ -188,6 +192,7 @@ class Logit(_Symmetric):
 
 class Probit(_Symmetric):
     name, equation, far = "probit", "Φ⁻¹(μ)", (-20.0, 20.0)
+    is_log_concave = True
 
     def __call__(self, mu: PerRow) -> PerRow:
         return special.ndtri(mu)
@@ -220,6 +225,7 @@ class Cauchit(_Symmetric):
 
 class CLogLog(BaseLink):
     name, equation, means, far = "cloglog", "log(−log(1 − μ))", UNIT, (-200.0, 5.3)
+    is_log_concave = True
 
     def __call__(self, mu: PerRow) -> PerRow:
         return np.log(-np.log1p(-mu))
@@ -254,6 +260,7 @@ class LogLog(BaseLink):
     """The mirror image of the complementary log-log link."""
 
     name, equation, means, far = "loglog", "−log(−log(μ))", UNIT, (-5.3, 200.0)
+    is_log_concave = True
     _mirror = CLogLog()
 
     def __call__(self, mu: PerRow) -> PerRow:

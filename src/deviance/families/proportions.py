@@ -96,6 +96,10 @@ class Binomial(Trials, ExponentialDispersion):
     dispersion: float | None = 1.0
     offers_firth = True
 
+    @property
+    def is_concave(self) -> bool:
+        return self.link.is_log_concave
+
     def derivatives(self, response: Response, eta: Eta) -> Stages:
         return self.link.bernoulli(response.y, eta[0])
 

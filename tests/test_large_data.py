@@ -235,5 +235,5 @@ def test_a_cluster_that_loses_a_worker(tmp_path):
     ):
         fit = dv.glm(formula, dd.read_parquet(as_files(data, tmp_path)), functions={"fatal": fatal}, **options)
         assert not fuse.exists()
-        assert fit._fitted.cases.table.bytes_sent < 50_000
+        assert fit._fitted.cases.table.store.bytes_sent < 50_000
         assert_same_fit(fit, dv.glm(formula, data, functions={"fatal": lambda x: x}, **options), rtol=1e-8)

@@ -1,6 +1,5 @@
 """Whatever is done a quicker way for speed must give what the plain way gives."""
 
-import pickle
 from decimal import Decimal, localcontext
 
 import numpy as np
@@ -14,7 +13,6 @@ from hypothesis.extra.numpy import arrays
 import deviance as dv
 from deviance import arrays as short
 from deviance.data import seal, table
-from deviance.data.pandas_shortcuts import Snapshot, series
 from deviance.engine import estimate, rows
 
 
@@ -37,26 +35,6 @@ def test_reductions_of_short_arrays_are_numpy_s(values):
 
 def test_numbers_whose_sum_overflows_are_finite():
     assert short.all_finite(np.full(3, 1.7e308))
-
-
-def test_a_series_is_as_pandas_builds_it():
-    values, index = np.array([1.5, np.nan, -np.inf]), pd.Index(["a", "b", "c"])
-    made = series(values.copy(), index, "estimate")
-    pd.testing.assert_series_equal(pickle.loads(pickle.dumps(made)), pd.Series(values, index, name="estimate"))
-    view = made[:]
-    made["a"] = 0
-    assert (made["a"], view["a"]) == (0, 1.5)
-
-
-def test_a_snapshot_has_each_column_as_it_was():
-    data = counts(6).assign(c=pd.Categorical(list("uvuvuv")), d=pd.date_range("2020", periods=6, tz="UTC"))
-    data.insert(1, "m", pd.array([1, None, 3, 4, 5, 6]))
-    before, snapshot = data.copy(), Snapshot(data)
-    data.iloc[0] = data.iloc[1]
-    del data["x"]
-    for kept in snapshot, pickle.loads(pickle.dumps(snapshot)):
-        for j, (name, column) in enumerate(before.items()):
-            pd.testing.assert_series_equal(pd.Series(kept[j], name=name), column)
 
 
 def test_fits_of_one_formula_share_nothing_that_a_caller_can_change():

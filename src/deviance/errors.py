@@ -2,11 +2,18 @@
 
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
 class DevianceError(Exception):
     """The base of every error that this package raises."""
+
+    def __str__(self) -> str:
+        return printable_lines(super().__str__())
 
 
 class FormulaError(DevianceError, ValueError):
@@ -39,10 +46,33 @@ class SeparationWarning(DevianceWarning):
 
 def warn(message: str, category: type[DevianceWarning] = DevianceWarning) -> None:
     """Warn, pointing at the caller's own line."""
+    if (collected := _collected.get()) is not None:
+        collected.append(message)
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(("deviance.", "contextlib", "functools")):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(printable(message), category, stacklevel=level)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Hold this package's warnings back in a list. Unlike `warnings.catch_warnings`, it leaves other threads alone."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
+
+
+def printable(text: str) -> str:
+    """Users' names must not break a line or steer the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def counted(count: float, noun: str, plural: str | None = None) -> str:

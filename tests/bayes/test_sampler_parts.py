@@ -13,7 +13,7 @@ from deviance.bayesian.density import LogPosterior
 from deviance.bayesian.proposals import Component, Mixture
 from deviance.bayesian.sampling import _with_dispersion
 from deviance.bayesian.scoring import log_densities
-from deviance.data.table import as_table
+from deviance.data.sources import as_table
 from deviance.engine.objective import Need
 from deviance.model.preparation import prepare
 from deviance.model.specification import Specification

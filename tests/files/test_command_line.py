@@ -2,6 +2,8 @@ import csv
 import inspect
 import io
 import json
+import os
+import re
 import shlex
 import subprocess
 import sys
@@ -32,6 +34,11 @@ def run(capsys):
         return capsys.readouterr()
 
     return run
+
+
+def in_a_shell(command, **streams):
+    arguments = [sys.executable, "-m", "deviance", *shlex.split(command)]
+    return subprocess.run(arguments, stderr=subprocess.PIPE, text=True, **streams)
 
 
 def strict_json(text):
@@ -97,13 +104,44 @@ def test_from_a_file_to_a_report(run, tmp_path):
     assert "tension[M]" in (tmp_path / "looms.html").read_text("utf-8")
 
 
-def test_a_closed_pipe_does_not_stop_the_saving(run, monkeypatch):
-    def close_the_pipe(results):
-        raise BrokenPipeError
-
-    monkeypatch.setattr("deviance.cli.fitting.print_json", close_the_pipe)
-    run(f"{FIT} --json --save model.json")
+def test_a_closed_pipe_does_not_stop_the_saving():
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = in_a_shell(f"{FIT} --json --save model.json", stdout=writing)
+    os.close(writing)
+    assert done.stderr.splitlines()[1:] == ["error: Cannot write standard output: Broken pipe."]
     assert dv.load("model.json").nobs == 54
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_gives_one_line(run):
+    run(f"{FIT} --save model.json")
+    with open("/dev/full", "w") as full:
+        done = in_a_shell("predict model.json looms.csv", stdout=full)
+    assert (done.returncode, done.stderr) == (1, "error: Cannot write standard output: No space left on device.\n")
+
+
+def test_control_characters_do_not_reach_the_terminal(run, looms, capsys):
+    looms["wool"] += "\x1b[2J\x07"
+    looms.loc[looms["wool"] > "B", "breaks"] = 0
+    looms.to_csv("looms.csv", index=False)
+    said = [*run(f"{FIT} --check --anova --exponentiate"), *run('suggest looms.csv "breaks ~ wool"')]
+    with pytest.raises(SystemExit):
+        run('fit looms.csv "breaks ~ factor(wool, labels = 1)"')
+    for text in (*said[:2], capsys.readouterr().err):
+        assert r"\x1b[2J" in text
+    assert all(line.isprintable() for text in said for line in text.splitlines())
+
+
+def test_unknown_levels(run, capsys, tmp_path):
+    run(f"{FIT} --save model.json")
+    (tmp_path / "new.csv").write_text("wool,tension\nA,L\nC,L\n")
+    with pytest.raises(SystemExit):
+        run("predict model.json new.csv")
+    assert re.search("'C' in row 2 of the file's data.*--unknown=\"missing\"", capsys.readouterr().err)
+    _, known, unknown = run("predict model.json new.csv --unknown baseline").out.splitlines()
+    assert known[1:] == unknown[1:]
+    assert run("predict model.json new.csv --unknown missing").out.endswith("C,L,\n")
 
 
 def test_compare_and_suggest(run):

@@ -37,12 +37,12 @@ def test_a_file_without_rows_gives_a_header(kind):
 
 
 def test_a_late_fault_names_its_row_and_keeps_the_old_file(tmp_path):
-    (tmp_path / "out.csv").write_text("old")
+    (tmp_path / "out.csv").write_text("predicted\n1\n")
     pd.DataFrame({"x": [1] * 59 + [-5]}).to_parquet("new.parquet")
     with pytest.raises(dv.DataError, match="row 60"):
         GAUSSIAN.fit(terms="log(x + 2)").predict_file("new.parquet", "out.csv")
     assert sorted(file.name for file in tmp_path.iterdir()) == ["new.parquet", "out.csv"]
-    assert (tmp_path / "out.csv").read_text() == "old"
+    assert (tmp_path / "out.csv").read_text() == "predicted\n1\n"
 
 
 def test_a_warning_is_given_once():

@@ -155,8 +155,8 @@ def test_own_code_must_be_handed_over_again(path):
         (lambda text: text[: len(text) // 2], "not valid JSON"),
         (lambda text: "[1, 2]", "not a saved model"),
         (lambda text: text.replace('"nobs": 40', '"nobs": 41'), "damaged, or was edited"),
-        (lambda text: text.replace('"version": 1', '"version": 99'), "version 99.*Upgrade"),
-        (lambda text: text.replace('"version": 1', '"version": "1"'), "damaged"),
+        (lambda text: text.replace(f'"version": {document.VERSION}', '"version": 99'), "version 99.*Upgrade"),
+        (lambda text: text.replace(f'"version": {document.VERSION}', '"version": "1"'), "damaged"),
     ],
 )
 def test_damaged_and_newer_files_are_refused(damage, message, path):
@@ -184,11 +184,12 @@ def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
         draft.write_bytes(text[:10].encode())
         raise OSError(28, "No space left on device")
 
-    path.write_text("old")
+    GAUSSIAN.fit(terms="x").save(path)
+    old = path.read_text()
     monkeypatch.setattr(Path, "write_text", fill_the_disk)
     with pytest.raises(dv.DataError, match="No space left"):
         GAUSSIAN.fit().save(path)
-    assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+    assert [file.read_text() for file in path.parent.iterdir()] == [old]
 
 
 @pytest.mark.parametrize("file", sorted(SAVED.glob("v*.json")), ids=lambda file: file.stem)

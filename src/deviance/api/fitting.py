@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from deviance.data.table import as_table
+from deviance.data.sources import as_table
 from deviance.families.base import Family
 from deviance.families.links import BaseLink
 from deviance.fit import Fit
@@ -37,7 +37,7 @@ def glm(
 
     Args:
         formula: An R formula, such as "y ~ x + group".
-        data: A pandas, Polars or Arrow table, a dict of columns, or the path of a file.
+        data: A pandas, Polars or Arrow table, a dict of columns, a list of records, or the path of a file.
         family: The distribution of the response: a name, or an object such as `NegativeBinomial(theta=2)`.
         link: The link function, if not the family's default.
         weights: Prior weights: row i has dispersion phi / w_i. For a binomial proportion, its trials.
@@ -75,7 +75,7 @@ def glm_arrays(
     offset: Any = None,
     intercept: bool = True,
 ) -> Fit:
-    """Fit a model to a NumPy array or a SciPy sparse matrix, whose columns are named x0, x1, ...
+    """Fit a model to a NumPy array or a SciPy sparse matrix, whose columns are named x0, x1, ..., or to a DataFrame.
 
     For a binomial, `y` may have two columns: successes and failures. The other arguments are those of `glm`.
     """

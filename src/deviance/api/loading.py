@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from deviance.data.files import Source, doubts_of, read_file
+from deviance.data import marks
+from deviance.data.files.reading import data_frame, open_files, read_whole
+from deviance.data.files.source import Source, expand
 from deviance.errors import DataError, DevianceError, warn
 from deviance.families.base import Family
 from deviance.families.links import BaseLink
@@ -34,15 +36,16 @@ def read(
     text: str | Sequence[str] = (),
     levels: Mapping[str, Sequence[object]] | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV, text, gzip, Parquet or Excel file as `glm` does, with options for what a file leaves unclear.
+    """Read a text, Parquet, Excel, Stata or SPSS file as `glm` does, with options for what it leaves unclear.
 
     A column that could be read in two ways stays text, with a warning that names the option that settles it.
+    Row names become the index, unless they only count the rows.
 
     Args:
-        path: A local file, a glob, or "-" for standard input.
+        path: A local file, a glob, a folder of Parquet files, or "-" for standard input.
         sheet: A workbook's sheet: its name, or its number counting from 1.
         encoding: That of a text file, if it is not UTF-8, such as "cp1252".
-        separator: The character between cells, if it is not found by itself.
+        separator: The character between cells, if it is not found by itself. " " stands for any run of spaces.
         decimal: "." or ",", for numbers such as 1,234 that can be read both ways.
         dates: The format of dates that do not start with the year, such as "%d/%m/%Y".
         skip: The number of rows above the header, if it is not found by itself.
@@ -50,12 +53,11 @@ def read(
         text: Columns that hold labels, however much they look like numbers or dates.
         levels: For each column named, its levels in order. The first is the baseline.
     """
-    table = read_file(
-        Source(os.fspath(path), sheet, encoding, separator, decimal, dates, skip, missing, text, levels or {})
-    )
-    for doubt in doubts_of(table).values():
-        warn(doubt)
-    return table.to_pandas(ignore_metadata=True)
+    source = Source(os.fspath(path), sheet, encoding, separator, decimal, dates, skip, missing, text, levels or {})
+    table = read_whole(open_files(source, expand(source.path)), source)
+    for message in marks.marked_with(table.schema, marks.AMBIGUOUS).values():
+        warn(message)
+    return data_frame(table)
 
 
 class SavedFit(Fit):
@@ -72,6 +74,10 @@ class SavedFit(Fit):
     @property
     def iterations(self) -> int:
         return self._iterations
+
+    @property
+    def _inputs(self) -> Sequence[str]:
+        return ()
 
     def summary(self) -> Summary:
         return self._summary

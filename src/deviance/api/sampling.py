@@ -7,7 +7,7 @@ from typing import Any
 
 from deviance.bayesian.priors import Prior
 from deviance.bayesian.sampling import sample_model
-from deviance.data.table import as_table
+from deviance.data.sources import as_table
 from deviance.families.base import Family
 from deviance.families.links import BaseLink
 from deviance.formula.evaluate import Functions

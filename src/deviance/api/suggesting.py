@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from deviance.data.table import Table, as_table
+from deviance.data.sources import as_table
+from deviance.data.table import Table
 from deviance.diagnostics.alternatives import Arguments
 from deviance.diagnostics.responses import kind_of
 from deviance.diagnostics.verdicts import call
-from deviance.errors import ConvergenceError, DataError, DevianceError, DevianceWarning, FormulaError, listed
+from deviance.errors import (
+    ConvergenceError,
+    DataError,
+    DevianceError,
+    FormulaError,
+    collected_warnings,
+    listed,
+)
 from deviance.fit import Fit
 from deviance.formula.syntax import parse_formula
 from deviance.inference.fitted import fit_model
@@ -91,7 +98,7 @@ def _name(model: Arguments) -> str:
 
 
 def _try(specification: Specification, table: Table, model: Arguments, is_ranked: bool) -> _Tried:
-    with warnings.catch_warnings(action="ignore", category=DevianceWarning):  # the checks report what these would
+    with collected_warnings():  # the checks report what these would
         fit = Fit(fit_model(specification.updated(**model), table))
     return _Tried(_name(model), model, fit, fit.check(), fit.aicc if is_ranked else np.nan)
 

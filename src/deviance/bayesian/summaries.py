@@ -6,7 +6,7 @@ import numpy as np
 
 from deviance.arrays import Array
 from deviance.data.columns import Factor
-from deviance.data.table import as_table
+from deviance.data.sources import as_table
 from deviance.errors import FormulaError, require_choice, suggestion
 from deviance.formula.evaluate import Scope
 from deviance.inference import wald

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +11,9 @@ import deviance as dv
 from deviance.cli.options import BayesOptions, given
 from deviance.cli.output import note, print_json, shown
 from deviance.cli.wording import for_the_shell
-from deviance.data.files import Source
-from deviance.data.files.source import expand
-from deviance.data.files.writing import require_apart
-from deviance.data.table import as_table
+from deviance.data.files.source import Source, expand
+from deviance.data.files.writing import STANDARD_OUTPUT, require_no_input
+from deviance.data.sources import as_table
 from deviance.errors import FormulaError, listed
 
 _FACTS = (
@@ -39,7 +38,7 @@ class Wishes:
 
 
 def fit(source: Source, formula: str, arguments: dict[str, Any], sampling: BayesOptions, wishes: Wishes) -> None:
-    require_apart(expand(source.path), wishes.report, wishes.save)
+    _require_free(wishes, expand(source.path))
     independence = given(group=wishes.group, time=wishes.time)
     model: Any
     if sampling.bayes:
@@ -53,14 +52,30 @@ def fit(source: Source, formula: str, arguments: dict[str, Any], sampling: Bayes
     else:
         model = dv.glm(formula, source, **arguments)
 
-    with suppress(BrokenPipeError):  # the files must be written even under `| head`
+    try:
         _show(model, wishes, independence, sampling.bayes)
+    finally:  # the files must be written even under `| head`
+        if wishes.save:
+            model.save(wishes.save)
+            note(f"Saved the model to {wishes.save}.")
+        if wishes.report:
+            model.report(wishes.report, **independence)
+            note(f"Wrote the report to {wishes.report}.")
+
+
+def _require_free(wishes: Wishes, inputs: list[str]) -> None:
+    """Before the fit, which may be long."""
+    require_no_input(STANDARD_OUTPUT, inputs)
     if wishes.save:
-        model.save(wishes.save)
-        note(f"Saved the model to {wishes.save}.")
+        from deviance.storage.document import MODEL
+
+        MODEL.require_free(wishes.save, inputs)
     if wishes.report:
-        model.report(wishes.report, **independence)
-        note(f"Wrote the report to {wishes.report}.")
+        from deviance.present.page import REPORT
+
+        REPORT.require_free(wishes.report, inputs)
+    if wishes.save and wishes.report and os.path.realpath(wishes.save) == os.path.realpath(wishes.report):
+        raise FormulaError("--save and --report name the same file.")
 
 
 def _show(model: Any, wishes: Wishes, independence: dict[str, str], is_bayesian: bool) -> None:

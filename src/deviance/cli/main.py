@@ -67,7 +67,7 @@ def fit(
     """Fit a model to a file and print its summary.
 
     Args:
-        data: A CSV, text, gzip, Parquet or Excel file, a pattern in quotes, or - for standard input.
+        data: A text, Parquet, Excel, Stata or SPSS file, a pattern in quotes, or - for standard input.
         formula: An R formula, such as "y ~ x + group".
         family: Such as binomial, poisson, gamma or "tweedie(power=1.5)". The default is gaussian.
         check: Test the model's assumptions, and say what to do about those that fail.
@@ -164,6 +164,7 @@ def predict(
     level: float = 0.95,
     scale: Literal["response", "link"] = "response",
     weights: str | None = None,
+    unknown: Literal["raise", "missing", "baseline"] = "raise",
     file: FileOptions | None = None,
 ) -> None:
     """Add a saved model's predictions to the rows of a file, and print them as CSV.
@@ -171,16 +172,19 @@ def predict(
     Args:
         model: A file that fit --save wrote.
         data: A file with the model's predictors, as for the fit command.
-        out: Write to this CSV or Parquet file instead.
+        out: Write to this .csv, .tsv or .parquet file instead.
         intervals: Add limits for the mean (confidence), or for a new response (prediction).
         level: That of the intervals. The default is 0.95.
         scale: Predict the mean (response, the default), or the linear predictor.
         weights: The column with the new rows' weights or trials, for prediction intervals.
+        unknown: For a level that the fit lacked: stop (raise, the default), predict nothing, or take the baseline.
     """
     from deviance.cli import predicting
 
     source = (file or FileOptions()).source(data)
-    predicting.predict(model, source, out, intervals=intervals, level=level, scale=scale, weights=weights)
+    predicting.predict(
+        model, source, out, intervals=intervals, level=level, scale=scale, weights=weights, unknown=unknown
+    )
 
 
 @app.command(sort_key=5, help_epilogue="")
@@ -196,6 +200,8 @@ def main(arguments: list[str] | None = None) -> None:
         # Searching the imported libraries for garbage would take a tenth of a small fit's time.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+    if sys.stdout is None:
+        sys.exit("error: Cannot write standard output: it is closed.")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
@@ -210,6 +216,7 @@ def main(arguments: list[str] | None = None) -> None:
         except DevianceError as error:
             print(for_the_shell(f"error: {error}"), file=sys.stderr)
             sys.exit(1)
-        except BrokenPipeError:  # as under `| head`; Python would complain again when it flushes at exit
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            sys.exit(141)
+        except OSError as fault:  # a full disk, or a closed pipe as under `| head`; files have their own messages
+            print(f"error: Cannot write {fault.filename or 'standard output'}: {fault.strerror}.", file=sys.stderr)
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
+            sys.exit(141 if isinstance(fault, BrokenPipeError) else 1)

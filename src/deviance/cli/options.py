@@ -66,7 +66,7 @@ class FileOptions:
         decimal: The decimal mark, for numbers such as 1,234 that can be read both ways.
         dates: The format of dates that do not start with the year, such as %d/%m/%Y.
         encoding: That of a text file, if it is not UTF-8, such as cp1252.
-        separator: The character between cells, if it is not found by itself.
+        separator: The character between cells, if it is not found by itself. " " stands for any run of spaces.
         skip: The number of rows above the header, if it is not found by itself.
     """
 
@@ -83,7 +83,7 @@ class FileOptions:
     def source(self, path: str) -> Any:
         import csv
 
-        from deviance.data.files import Source
+        from deviance.data.files.source import Source
 
         options = asdict(self)
         options["missing"] = options.pop("na")

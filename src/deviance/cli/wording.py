@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 
+from deviance.errors import printable_lines
+
 _ARGUMENTS = (
     "family|link|method|missing|cov|cluster|weights|frequencies|offset|exposure|zero_inflation|hurdle|dispersion"
-    "|group|time|criterion|draws"
+    "|group|time|criterion|draws|unknown"
 )
 
 
@@ -21,7 +23,7 @@ def for_the_shell(message: str) -> str:
     message = re.sub(r"fit\.update\((.*)\)$", _refit, message, flags=re.MULTILINE)
     message = re.sub(r"dv\.glm\((.*), data, (.*)\)$", _command, message, flags=re.MULTILINE)
     message = re.sub(r"(?<=\s)(\.best\.)?check\(\)", "--check", message)
-    return re.sub(rf"""(?<=\s)({_ARGUMENTS})(?:(=)(?=["'\d])|=(?=[\s.,)]))""", _flag, message)
+    return re.sub(rf"""(?<=\s)({_ARGUMENTS})(?:(=)(?=["'\d])|=(?=[\s.,)]))""", _flag, printable_lines(message))
 
 
 def _flag(found: re.Match[str]) -> str:

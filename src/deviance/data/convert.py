@@ -1,16 +1,39 @@
-"""One column of any library becomes numbers or a factor, without a copy where that is possible."""
+"""The one way from a column of any library to numbers or a factor, without a copy where that is possible.
+
+Dates are days since 1970, and durations and times of day are days. A type that is not listed here is refused.
+"""
 
 from __future__ import annotations
 
+import datetime
+import re
+from decimal import Decimal
+from numbers import Real
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import types
 
-from deviance.data.columns import LOGICAL_LEVELS, Column, Factor, concatenated, label, logical, text_factor
-from deviance.errors import DataError
+from deviance.arrays import Array
+from deviance.data.columns import Column, Factor, TypedNumbers, concatenated, logical, text_factor
+from deviance.data.levels import ERROR_CELL, EXACT_UP_TO, LOGICAL_LEVELS, label
+from deviance.errors import DataError, listed
 
-_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+_DAY = np.timedelta64(1, "D")
+_IS_ERROR = re.compile(ERROR_CELL).fullmatch
+# A Python object is of the first of these kinds that fits it.
+_KINDS: dict[str, Any] = {
+    "text": str | bytes | UUID,
+    "booleans": bool | np.bool_,
+    "dates": datetime.date | np.datetime64,
+    "durations": datetime.timedelta | np.timedelta64 | datetime.time,
+    "numbers": Real | Decimal,
+}
+_ARROW_TEXT = (pa.string(), pa.large_string(), pa.string_view())
+_ARROW_BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def library_of(thing: object) -> str:
@@ -22,117 +45,187 @@ def to_column(values: Any, name: str) -> Column:
     """Convert a Series, an Arrow array, a NumPy array or a list."""
     if type(values) is np.ndarray and values.ndim == 1:
         return _from_numpy(values, name)
-    if isinstance(values, pd.Categorical):
-        return _declared(values.codes, labels_in(values.categories), name)
-    if isinstance(values, Factor):
-        return values
     if isinstance(values, pd.Series | pd.Index):
         return to_column(values.values if isinstance(values.dtype, np.dtype) else values.array, name)
+    if isinstance(values, pd.Categorical):
+        return _declared(values.codes, values.categories.tolist(), bool(values.ordered), name)
+    if isinstance(values, Factor | TypedNumbers):
+        return values
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return from_arrow(values, name)
     if library_of(values) == "polars":
         return _from_polars(values, name)
-    if library_of(values) == "pyarrow":
-        return _from_arrow(values, name)
     if isinstance(values, pd.api.extensions.ExtensionArray):
         return _from_extension(values, name)
     if isinstance(values, np.ma.MaskedArray):
-        values = values.tolist()  # None where it is masked
-    array = values if isinstance(values, np.ndarray) else np.asarray(values, dtype=object)
+        values = [None if cell is np.ma.masked else cell for cell in values]
+    array = np.asarray(values) if isinstance(values, np.ndarray) else np.asarray(values, dtype=object)
     if array.ndim != 1:
         raise DataError(f"{name!r} must hold one value for each row, but its shape is {array.shape}.")
     return _from_numpy(array, name)
 
 
+def _refusal(name: str, found: object) -> DataError:
+    return DataError(
+        f"Column {name!r} holds {found}, which a model cannot use. Convert it to single values of one kind: real "
+        "numbers, dates, durations, booleans, or text or categories if it is a factor."
+    )
+
+
 def _from_numpy(array: Any, name: str) -> Column:
     match array.dtype.kind:
-        case "f" | "i" | "u":
+        case "f":
             return np.ascontiguousarray(array, dtype=np.float64)
+        case "i" | "u":
+            return _integers(array)
         case "b":
             return Factor(array.astype(np.int8), LOGICAL_LEVELS, "logical")
-        case "M" | "m":  # one unit for dates and times, since one library's date is another's midnight
-            elapsed = array - np.datetime64(0, "s") if array.dtype.kind == "M" else array
-            return np.asarray(elapsed / np.timedelta64(1, "D"))
+        case "M":  # one unit for dates and times, since one library's date is another's midnight
+            return TypedNumbers.of((array - np.datetime64(0, "s")) / _DAY, "dates")
+        case "m" if np.datetime_data(array.dtype)[0] not in ("Y", "M"):
+            return TypedNumbers.of(array / _DAY, "durations")
         case "U" | "T" | "S":
-            return _text(array.astype(str).astype(object) if array.dtype.kind == "S" else array.astype(object))
+            return _text(array.astype(object), name)
         case "O":
             return _from_objects(array, name)
-    raise DataError(f"Column {name!r} holds {array.dtype} values. A model needs real numbers, text or booleans.")
+    raise _refusal(name, f"{array.dtype} values")
+
+
+def _integers(whole: Any, absent: Any = None) -> Array:
+    """`whole` is an array of NumPy's or Python's integers, with any value where it is `absent`."""
+    values = np.ascontiguousarray(whole, dtype=np.float64)
+    is_large = whole.itemsize > 4 and len(whole) and max(values.max(), -values.min()) >= EXACT_UP_TO
+    if absent is not None:
+        values[absent] = np.nan
+    return TypedNumbers.of(values, exact=whole) if is_large else values
 
 
 def _from_objects(array: Any, name: str) -> Column:
+    if pd.api.types.infer_dtype(array) == "string":
+        return _text(array, name)
     absent = pd.isna(array)
-    kind = pd.api.types.infer_dtype(array[~absent])
-    if kind in _NUMBERS:
-        return np.asarray(np.where(absent, np.nan, array), dtype=np.float64)
-    if kind == "boolean":
+    classes = set(map(type, array[~absent]))
+    kinds = {next((kind for kind, known in _KINDS.items() if issubclass(of, known)), of.__name__) for of in classes}
+    if kinds == {"booleans"}:
         return logical(np.where(absent, False, array), absent)
-    if kind in ("date", "datetime"):
-        return _from_extension(pd.to_datetime(array, utc=True).array, name)
-    try:
-        return _text(array)
-    except TypeError:
-        raise DataError(f"Column {name!r} holds lists or other containers, not single values.") from None
+    if kinds <= {"numbers", "booleans"}:
+        return _from_number_objects(np.where(absent, 0, array), absent)
+    cells = [None if is_absent else cell for cell, is_absent in zip(array, absent, strict=True)]
+    if kinds <= {"text", "numbers", "booleans"}:  # labels, or numbers that stray text has spoilt
+        return _text(np.array([_level(cell, name) for cell in cells], dtype=object), name)
+    if kinds == {"dates"}:
+        return _from_numpy(np.array(list(map(_instant, cells)), "datetime64[us]"), name)
+    if kinds == {"durations"}:
+        spans = [str(cell.replace(tzinfo=None)) if isinstance(cell, datetime.time) else cell for cell in cells]
+        return _from_numpy(pd.to_timedelta(spans).to_numpy(), name)
+    raise _refusal(name, listed(sorted(kind if kind in _KINDS else f"{kind} objects" for kind in kinds)))
+
+
+def _from_number_objects(cells: Any, absent: Any) -> Array:
+    values = np.where(absent, np.nan, cells.astype(np.float64))
+    large = np.abs(values) >= EXACT_UP_TO
+    are_exact = large.any() and not any(isinstance(cell, float | np.floating) for cell in cells[large])
+    if are_exact and np.isfinite(values[large]).all() and all(cell == int(cell) for cell in cells):
+        return _integers(np.array(list(map(int, cells)), dtype=object), absent)
+    return values
+
+
+def _instant(cell: Any) -> Any:
+    """In UTC and without its zone, for NumPy, whose dates reach further than pandas' nanoseconds."""
+    return cell.astimezone(datetime.UTC).replace(tzinfo=None) if getattr(cell, "tzinfo", None) else cell
 
 
 def _from_extension(array: Any, name: str) -> Column:
     if isinstance(array.dtype, pd.ArrowDtype):
-        return _from_arrow(array.__arrow_array__(), name)
-    match array.dtype.kind:
-        case "f" | "i" | "u":
-            return np.ascontiguousarray(array.to_numpy(dtype=np.float64, na_value=np.nan))
-        case "b":
-            return logical(array.to_numpy(dtype=bool, na_value=False), array.isna())
-        case "M":
-            return _from_numpy(array.to_numpy(dtype="datetime64[us]"), name)
-    return _text(array) if isinstance(array.dtype, pd.StringDtype) else _from_numpy(np.asarray(array), name)
+        return from_arrow(pa.array(array), name)
+    if isinstance(array.dtype, pd.StringDtype):
+        return _text(array, name)
+    if isinstance(array.dtype, pd.DatetimeTZDtype):
+        array = array.tz_convert(None)
+    if isinstance(array, pd.arrays.IntegerArray):
+        return _integers(array.to_numpy(array.dtype.numpy_dtype, na_value=0), array.isna())
+    if isinstance(array, pd.arrays.FloatingArray):
+        return np.ascontiguousarray(array.to_numpy(np.float64, na_value=np.nan))
+    if isinstance(array, pd.arrays.BooleanArray):
+        return logical(array.to_numpy(bool, na_value=False), array.isna())
+    return _from_numpy(np.asarray(array), name)
 
 
-def _from_arrow(array: Any, name: str) -> Column:
-    import pyarrow as pa
-
+def from_arrow(array: Any, name: str, is_declared: bool = False) -> Column:
+    """A dictionary is only an encoding, unless it is ordered or its table says that it `is_declared` as categories."""
     kind = array.type
-    if pa.types.is_dictionary(kind):
+    if types.is_dictionary(kind) and (kind.ordered or is_declared or is_arrow_text(kind.value_type)):
         chunks = (array.chunks if isinstance(array, pa.ChunkedArray) else [array]) or [pa.array([], kind)]
-        parts = [_declared(_codes_of(chunk.indices), chunk.dictionary.to_pylist(), name) for chunk in chunks]
+        parts = [_from_dictionary(chunk, kind.ordered or is_declared, name) for chunk in chunks]
         return concatenated(parts, name) if parts[1:] else parts[0]
-    if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
-        return _text(pd.arrays.ArrowExtensionArray(array.cast(pa.large_string())))
+    if types.is_dictionary(kind):
+        return from_arrow(array.cast(kind.value_type), name)
+    if is_arrow_text(kind):
+        plain = array.cast(pa.large_string() if kind in _ARROW_TEXT else pa.large_binary())
+        return _text(pd.arrays.ArrowExtensionArray(plain), name)
+    if types.is_integer(kind) and array.null_count:
+        return _integers(array.fill_null(0).to_numpy(), np.asarray(array.is_null()))
+    if types.is_interval(kind):
+        return _from_intervals(array.to_pylist(), name)
+    if getattr(kind, "extension_name", "") == "arrow.uuid":
+        return to_column(array.to_pylist(), name)
+    if isinstance(kind, pa.BaseExtensionType) or types.is_nested(kind):
+        raise _refusal(name, f"{kind} values")
     return _from_numpy(array.to_numpy(zero_copy_only=False), name)
 
 
-def _codes_of(indices: Any) -> Any:
-    is_plain = not indices.null_count and str(indices.type).startswith("int")
-    return (indices if is_plain else indices.cast("int32").fill_null(-1)).to_numpy()
+def is_arrow_text(kind: Any) -> bool:
+    return kind in _ARROW_TEXT or kind in _ARROW_BYTES
+
+
+def _from_dictionary(chunk: Any, is_declared: bool, name: str) -> Factor:
+    is_plain = not chunk.indices.null_count and types.is_signed_integer(chunk.indices.type)
+    codes = (chunk.indices if is_plain else chunk.indices.cast("int32").fill_null(-1)).to_numpy()
+    values = chunk.dictionary.to_pylist()
+    if is_declared:
+        return _declared(codes, values, chunk.type.ordered, name)
+    return _encoded_text(codes, values, name)
+
+
+def _from_intervals(spans: list[Any], name: str) -> Array:
+    if any(span and span.months for span in spans):
+        raise DataError(f"Column {name!r} holds intervals of months or years, whose lengths vary. Give them in days.")
+    days = [np.nan if span is None else span.days + span.nanoseconds / 86_400e9 for span in spans]
+    return TypedNumbers.of(np.array(days, dtype=float), "durations")
 
 
 def _from_polars(series: Any, name: str) -> Column:
-    column = _from_arrow(series.to_arrow(), name)
-    if isinstance(column, Factor) and series.dtype.base_type().__name__ == "Categorical":
-        return text_factor(column.codes, column.levels)  # in Polars only an Enum has an order of its own
-    return column
+    kind = series.dtype.base_type().__name__
+    if kind in ("Object", "Int128", "UInt128"):  # which Arrow lacks
+        return to_column(series.to_list(), name)
+    return from_arrow(series.to_arrow(), name, is_declared=kind == "Enum")
 
 
-def holds_times(values: Any) -> bool:
-    """Whether `to_column` turns these dates, times or durations into days."""
-    kind = getattr(values, "dtype", None) or getattr(values, "type", "")
-    if hasattr(kind, "kind"):
-        return kind.kind in "mM"
-    return str(kind).lower().startswith(("date", "timestamp", "duration"))
+def _level(value: Any, name: str) -> str:
+    """A null gets the name of an error cell, which is no level either."""
+    try:
+        return "#N/A" if value is None else value.decode() if isinstance(value, bytes) else label(value)
+    except UnicodeDecodeError:
+        raise _refusal(name, "bytes that are not UTF-8 text") from None
 
 
-def labels_in(index: pd.Index) -> list[Any]:
-    """pandas hands over Arrow's strings slowly, one by one."""
-    if isinstance(values := index.values, pd.arrays.ArrowStringArray):
-        return list(values.__arrow_array__().to_pylist())
-    return list(index)
+def _without_errors(factor: Factor) -> Factor:
+    return factor.recoded([level for level in factor.levels if level[:1] not in "#E" or not _IS_ERROR(level)])
 
 
-def _text(values: Any) -> Factor:
+def _text(values: Any, name: str) -> Factor:
     codes, distinct = pd.factorize(values)
-    return text_factor(codes, distinct.tolist())
+    return _encoded_text(codes, distinct.tolist(), name)
 
 
-def _declared(codes: Any, categories: list[Any], name: str) -> Factor:
-    levels = tuple(map(label, categories))
-    if len(set(levels)) < len(levels):
-        raise DataError(f"Column {name!r} has different categories that are written alike. Rename or merge them.")
-    return Factor(codes, levels)
+def _encoded_text(codes: Any, values: list[Any], name: str) -> Factor:
+    return _without_errors(text_factor(codes, [_level(value, name) for value in values]))
+
+
+def _declared(codes: Any, categories: list[Any], is_ordered: bool, name: str) -> Factor:
+    factor = Factor(codes, tuple(_level(value, name) for value in categories), "declared", is_ordered)
+    if len(distinct := dict.fromkeys(factor.levels)) < len(categories):
+        if len({type(value) for value in categories if value is not None}) > 1:  # such as 1 and "1"
+            raise DataError(f"Column {name!r} has different categories that are written alike. Rename or merge them.")
+        factor = factor.recoded(list(distinct))
+    return _without_errors(factor)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -18,10 +19,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _in_worker = threading.local()
-
-# glibc hands each array of 128 kB or more back to the system, so a block's temporaries would fault in anew at
-# every step. Freeing one larger array raises that threshold.
-np.empty(2**21)
 
 
 def thread_count() -> int:
@@ -104,8 +101,16 @@ def each(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     if len(items) < 2 or is_worker():
         yield from map(quietly, items)
     else:
+        context = copy_context()
         with single_threaded_blas():
-            yield from (_pool(threads).map if (threads := thread_count()) > 1 else map)(quietly, items)
+            yield from _in_threads(lambda item: context.copy().run(quietly, item), items)
+
+
+def _in_threads(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    if (threads := thread_count()) > 1:
+        with suppress(RuntimeError):  # no pool takes work once the main thread has ended, though others go on
+            return _pool(threads).map(function, items)
+    return map(function, items)
 
 
 def total(results: Iterable[R]) -> R:

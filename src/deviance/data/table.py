@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from deviance.arrays import Integers
-from deviance.data import files
-from deviance.data.columns import Column, label
-from deviance.data.convert import holds_times, labels_in, library_of, to_column
-from deviance.data.pandas_shortcuts import Snapshot
-from deviance.errors import DataError, listed, suggestion
+from deviance.data import marks
+from deviance.data.columns import Column
+from deviance.data.convert import from_arrow, to_column
+from deviance.data.levels import label
+from deviance.errors import DataError, suggestion
 
-# Shorter columns are copied. Longer ones are read in place, and `Seal` notices if they change.
+# Shorter columns are copied. Longer ones are read in place, and checksums show if they change.
 COPY_BELOW_ROWS = 20_000
+_PANDAS_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 
 class Table:
-    is_file = False
+    """`source[key]` gives a column. `refusals` has the error for each column that a model must not use."""
+
+    # The files that it was read from.
+    paths: Sequence[str] = ()
+    # The columns that only name the rows.
+    row_name_columns: Collection[str] = ()
+    times: Sequence[str] = ()
 
     def __init__(
         self,
@@ -30,109 +36,107 @@ class Table:
         keys: list[Any],
         n_rows: int,
         index: pd.Index | None = None,
-        doubts: Mapping[str, str] | None = None,
+        refusals: Mapping[str, str] | None = None,
     ) -> None:
-        """`doubts` has the error for each column that a file left ambiguous, should a model use it."""
         self._source = source
         self._keys, self.names = keys, list(map(str, keys))
         self._positions = {name: j for j, name in enumerate(self.names)}
         self._columns: dict[str, Column] = {}
-        self._doubts = doubts or {}
-        self.times: list[str] = []  # the columns used so far that became days
+        self._refusals = refusals or {}
         self.n_rows = n_rows
         self.index = pd.RangeIndex(n_rows) if index is None else index
 
     def __contains__(self, name: str) -> bool:
         return name in self._positions
 
+    @property
+    def variable_names(self) -> list[str]:
+        """The columns that a dot in a formula can stand for."""
+        return [name for name in self.names if name not in self.row_name_columns]
+
     def require(self, name: str) -> None:
         if name not in self._positions:
             raise DataError(self.no_such_column(name))
         if len(self._positions) < len(self.names) and (twins := Counter(self.names)[name]) > 1:
             raise DataError(f"The table has {twins} columns named {name!r}. Rename all but one of them.")
-        if name in self._doubts:
-            raise DataError(self._doubts[name])
+        if name in self._refusals:
+            raise DataError(self._refusals[name])
 
     def column(self, name: str, rows: Integers | None = None) -> Column:
         if (column := self._columns.get(name)) is None:
             self.require(name)
-            values = self._source[self._key(name)]
-            column = self._columns[name] = self.aligned(values, name)
-            if holds_times(values):
-                self.times.append(name)
+            column = self._columns[name] = self._read(name)
         return column if rows is None else column[rows]
+
+    def _read(self, name: str) -> Column:
+        return self.aligned(self._source[self._key(name)], name)
 
     def _key(self, name: str) -> Any:
         """What the source calls a column, which need not be text."""
         return self._keys[self._positions[name]]
 
+    def loaded(self, names: Collection[str]) -> dict[str, Column]:
+        """Some whole columns, in memory."""
+        return {name: self.column(name) for name in names}
+
     def row_names(self, positions: Sequence[int] | Integers) -> str:
         """As the user knows them: by their labels, or in a file by counting."""
         labels = self.index[np.asarray(positions)]
-        if self.is_file:
+        if self.paths:
             return ", ".join(f"{row + 1:,}" for row in labels) + " of the file's data"
         return ", ".join(map(label, labels))
 
+    def with_columns(self, columns: Mapping[str, Column], index: pd.Index) -> Table:
+        """A table that holds other columns, or other rows, from the same source."""
+        table = Table(columns, list(columns), len(index), index)
+        table._columns, table.paths = dict(columns), self.paths
+        return table
+
     def rows(self, rows: Integers) -> Table:
-        part = Table({name: self.column(name, rows) for name in self.names}, self.names, len(rows), self.index[rows])
-        part.times, part.is_file = self.times, self.is_file
-        return part
+        return self.with_columns({name: self.column(name, rows) for name in self.names}, self.index[rows])
 
     def aligned(self, values: Any, name: str) -> Column:
         """Convert an array that goes with this table's rows, by position."""
         column = to_column(values, name)
         if len(column) != self.n_rows:
             raise DataError(f"{name!r} has {len(column):,} values, but the table has {self.n_rows:,} rows.")
-        if self.n_rows >= COPY_BELOW_ROWS:
-            return column
-        return column.copy()
+        return column if self.n_rows >= COPY_BELOW_ROWS else column.copy()
 
     def no_such_column(self, name: str) -> str:
         return f"The table has no column {name!r}. {suggestion(name, self.names, 'columns')}"
 
 
-class _PandasTable(Table):
+class PandasTable(Table):
+    """Later edits of the DataFrame do not reach it. Before pandas 3, that takes copies."""
+
     def __init__(self, frame: pd.DataFrame) -> None:
-        index = frame.index
-        super().__init__(Snapshot(frame), labels_in(frame.columns), len(index), index)
+        self._is_shared = not _PANDAS_COPIES_ON_WRITE and len(frame) >= COPY_BELOW_ROWS
+        own = frame.copy(deep=not (_PANDAS_COPIES_ON_WRITE or self._is_shared))
+        super().__init__(own, frame.columns.tolist(), len(frame), frame.index)
 
-    def _key(self, name: str) -> int:
-        return self._positions[name]
-
-
-def as_table(data: Any) -> Table:
-    """Accept a pandas, Polars or Arrow table, a dict of columns, or the path of a file."""
-    if isinstance(data, Table):
-        return data
-    if isinstance(data, pd.DataFrame):
-        return _PandasTable(data)
-    if isinstance(data, Mapping):
-        return _from_mapping(data)
-    if library_of(data) == "polars" and hasattr(data, "height"):
-        return Table(data.clone(), data.columns, data.height)
-    if library_of(data) == "pyarrow" and hasattr(data, "column_names"):
-        return Table(data, data.column_names, data.num_rows, doubts=files.doubts_of(data))
-
-    from deviance.data.partitions import opened
-
-    if (found := opened(data)) is not None:
-        table = as_table(found)
-        table.is_file = isinstance(data, str | os.PathLike | files.Source)
-        return table
-    raise DataError(
-        f"The data must be a pandas, Polars, Arrow, DuckDB or Dask table, a dict of columns or a file's path, "
-        f"not {type(data).__name__}. For a matrix of predictors, use glm_arrays(X, y)."
-    )
+    def _read(self, name: str) -> Column:
+        column = to_column(self._source[self._key(name)], name)
+        return column.copy() if self._is_shared or self.n_rows < COPY_BELOW_ROWS else column
 
 
-def _from_mapping(data: Mapping[Any, Any]) -> Table:
-    columns = {name: [values] if _is_single(values) else values for name, values in data.items()}
-    lengths = {name: len(values) for name, values in columns.items()}
-    if len(set(lengths.values())) > 1:
-        sizes = listed(f"{name!r} has {length:,}" for name, length in lengths.items())
-        raise DataError(f"The columns must have equally many values, but {sizes}.")
-    return Table(columns, list(columns), next(iter(lengths.values()), 0))
+class ArrowTable(Table):
+    def __init__(self, arrow: Any, start: int = 0) -> None:
+        """Its rows are labelled by counting from `start`."""
+        schema, index = marks.with_library_marks(arrow.schema), pd.RangeIndex(start, start + arrow.num_rows)
+        super().__init__(arrow, arrow.column_names, len(index), index, marks.marked_with(schema, marks.AMBIGUOUS))
+        self.row_name_columns = marks.marked_with(schema, marks.ROW_NAMES)
+        self._declared = marks.marked_with(schema, marks.DECLARED)
+
+    def _read(self, name: str) -> Column:
+        values, is_declared = self._source[name], name in self._declared
+        return self.aligned(from_arrow(values, name, is_declared), name)
 
 
-def _is_single(value: Any) -> bool:
-    return isinstance(value, str | np.generic) or not hasattr(value, "__len__")
+def require_same_order(values: Any, index: pd.Index, name: str) -> None:
+    """Arrays are matched by position, which is a mistake for a Series whose labels are the table's in another order."""
+    is_reordered = isinstance(values, pd.Series) and len(values) == len(index) and not values.index.equals(index)
+    if is_reordered and values.index.isin(index).all():
+        raise DataError(
+            f"{name} has the table's row labels, but in another order, and arrays are matched by position. "
+            "Put it in the order of the table, or make it one of the table's columns."
+        )

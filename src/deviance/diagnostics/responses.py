@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from deviance.arrays import Array
-from deviance.data.columns import Factor, parse_numbers
+from deviance.data.columns import Factor
+from deviance.data.levels import parse_numbers
 from deviance.data.table import Table
 from deviance.diagnostics.alternatives import Arguments, for_amounts
 from deviance.errors import DataError, FormulaError, counted
@@ -35,7 +36,7 @@ class Kind:
 
 def kind_of(specification: Specification, table: Table, is_unordered: bool = False) -> Kind:
     """`is_unordered` says that the levels of a categorical column are only listed, not ranked."""
-    formula = read_formula(str(specification.formula), table.names)
+    formula = read_formula(str(specification.formula), table.variable_names)
     if formula.response is None:
         raise FormulaError(f"The formula needs a response on the left, as in y {formula}.")
     frame = Frame(Scope(table, specification.functions or {}))

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deviance.arrays import Array, Mask, PerRow, Selection, all_true, pick, sum_of
-from deviance.data.columns import Factor, label, words_among
+from deviance.data.columns import Factor
+from deviance.data.levels import label, words_among
 from deviance.errors import DataError, counted, listed
 
 

@@ -9,8 +9,7 @@ import pandas as pd
 from propcache.api import cached_property
 
 from deviance.arrays import Array
-from deviance.data.pandas_shortcuts import series
-from deviance.data.table import as_table
+from deviance.data.sources import as_table
 from deviance.errors import NotDefinedError, SeparationWarning, require_choice, warn
 from deviance.families.base import Family
 from deviance.formula.terms import updated_formula
@@ -34,6 +33,10 @@ class Modelled:
     def __init__(self, model: Model, cases: Cases) -> None:
         self._model, self._cases = model, cases
 
+    def _warn_of_cautions(self) -> None:
+        for caution in (*self._model.cautions, *self._cases.dropped.outside_bands()):
+            warn(caution)
+
     @property
     def formula(self) -> str:
         """The formula, with its terms spelt out."""
@@ -53,7 +56,7 @@ class Modelled:
 
     def _by_row(self, values: Array, index: pd.Index, name: str) -> Any:
         if values.ndim == 1:
-            return series(values, index.view(), name)
+            return pd.Series(values, index.view(), name=name, copy=False)
         levels = self.family.levels or ()
         return pd.DataFrame(values, index.view(), list(levels[len(levels) - values.shape[1] :]), copy=False)
 
@@ -63,8 +66,7 @@ class Estimates(Modelled):
         super().__init__(fitted.model, fitted.cases)
         self._fitted = fitted
         self._findings = Findings.of(fitted)
-        for caution in fitted.model.schema.cautions:
-            warn(caution)
+        self._warn_of_cautions()
         if self._findings.separation:
             warn(self._findings.separation, SeparationWarning)
 
@@ -87,7 +89,7 @@ class Estimates(Modelled):
         return self._model.schema.coefficient_names.view()
 
     def _series(self, values: Array, name: str) -> pd.Series:
-        return series(values[self._model.is_coefficient], self._names, name)
+        return pd.Series(values[self._model.is_coefficient], self._names, name=name, copy=False)
 
     @property
     def coef(self) -> pd.Series:
@@ -200,47 +202,52 @@ class Estimates(Modelled):
 
     # Rows
 
-    def _target(self, data: Any) -> Target:
+    def _target(self, data: Any, unknown: str) -> Target:
         if data is None:
             return Target(self._fitted.solution.source, self._fitted.cases.index)
-        return new_rows(self._model, data)
+        return new_rows(self._model, data, unknown)
 
     @property
     def fitted(self) -> Any:
         """The mean of each row used; for a categorical response, a DataFrame of probabilities."""
         return self.predict()
 
-    def predict(self, data: Any = None, scale: str = "response", *, part: str | None = None) -> Any:
+    def predict(
+        self, data: Any = None, scale: str = "response", *, part: str | None = None, unknown: str = "raise"
+    ) -> Any:
         """One value for each row of `data` (by default, the fitted rows), NaN where a predictor is missing.
 
         `scale="link"` gives the linear predictor. `part` gives one parameter of the distribution in place
-        of the mean, such as "count", "zero", "positive" or "theta".
+        of the mean, such as "count", "zero", "positive" or "theta". `unknown` is for a level that no fitted row
+        had: "raise" refuses it, "missing" predicts NaN, and "baseline" takes it for the factor's first level.
         """
         require_choice("scale", scale, ("response", "link"))
-        predictions, target = Predictions(self._model, self._fitted.estimate), self._target(data)
+        predictions, target = Predictions(self._model, self._fitted.estimate), self._target(data, unknown)
         function = predictions.part(part, scale) if part else predictions.link if scale == "link" else predictions.mean
         values = predictions.evaluate(target, function, checked=data is not None, on_link_scale=scale == "link")
         return self._by_row(values, target.index, part or self._model.response)
 
-    def predict_probabilities(self, data: Any = None, values: Any = None, *, trials: int = 1) -> pd.DataFrame:
+    def predict_probabilities(
+        self, data: Any = None, values: Any = None, *, trials: int = 1, unknown: str = "raise"
+    ) -> pd.DataFrame:
         """P(Y = k) for each row, with a column for each k in `values`.
 
         By default these are the categories, or the counts from 0 to the largest that was fitted.
         For a binomial, k counts the successes in `trials`.
         """
         if self.family.levels:
-            probabilities: pd.DataFrame = self.predict(data)
+            probabilities: pd.DataFrame = self.predict(data, unknown=unknown)
             return probabilities if values is None else probabilities[list(map(str, np.atleast_1d(values)))]
-        predictions, target = Predictions(self._model, self._fitted.estimate), self._target(data)
+        predictions, target = Predictions(self._model, self._fitted.estimate), self._target(data, unknown)
         counts = counts_to_predict(self._fitted, values, trials)
         found = predictions.evaluate(target, predictions.chances(counts, trials), checked=data is not None)
         return pd.DataFrame(found, target.index.view(), counts)
 
-    def predict_class(self, data: Any = None) -> pd.Series:
+    def predict_class(self, data: Any = None, *, unknown: str = "raise") -> pd.Series:
         """The likeliest category of each row."""
         if not (classes := self.family.classes):
             raise NotDefinedError(f"The response of this {self.family.title} model is not a category. Use predict().")
-        chances = self.predict(data)
+        chances = self.predict(data, unknown=unknown)
         values = chances.to_numpy() if self.family.levels else np.column_stack([1 - chances, chances])
         codes = np.where(np.isnan(values[:, 0]), -1, values.argmax(axis=1))
         return pd.Series(pd.Categorical.from_codes(codes, pd.Index(classes)), chances.index, name=self._model.response)

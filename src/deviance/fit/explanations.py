@@ -97,4 +97,5 @@ class Explanations(Questions):
         from deviance.present.report import report_of
 
         checks = self.check(group, time)
-        return report_of(self._fitted, self.summary(), checks, self.equation(), self.describe(), rows).write(path)
+        page = report_of(self._fitted, self.summary(), checks, self.equation(), self.describe(), rows)
+        return page.write(path, self._cases.table.paths)

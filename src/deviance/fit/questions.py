@@ -150,15 +150,18 @@ class Questions(Estimates):
         scale: str = "response",
         *,
         weights: Any = None,
+        unknown: str = "raise",
     ) -> pd.DataFrame:
         """`estimate`, `se`, `lower` and `upper` for each row of `data`, and for each category if there are any.
 
         `kind="confidence"` is for the mean, and "prediction" for a new response. The latter depends on the
         new rows' `weights`, or trials: a number, an array or a column's name, and by default 1.
+        `unknown` is as in `predict`.
         """
         from deviance.inference.intervals import intervals, weighted_target
 
-        target = weighted_target(self.family, self._fitted.specification, self._target(data), data, weights, kind)
+        target = self._target(data, unknown)
+        target = weighted_target(self.family, self._fitted.specification, target, data, weights, kind)
         values = intervals(self._fitted, target, kind, level, scale, checked=data is not None)
         return interval_table(self._model, values, target.index)
 

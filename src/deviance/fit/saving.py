@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-import warnings
-from contextlib import closing
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from deviance.data.files import Source, read_batches
-from deviance.data.files.source import expand
+from deviance.data.files.reading import open_files, read_pieces
+from deviance.data.files.source import Piece, Source, expand, format_of
 from deviance.data.progress import Progress
-from deviance.data.table import Table, as_table
-from deviance.errors import DevianceWarning, require_choice, warn
+from deviance.data.table import ArrowTable, Table
+from deviance.errors import collected_warnings, require_choice, warn
 from deviance.fit.questions import Questions
 
 BATCH_ROWS = 250_000
@@ -28,15 +28,23 @@ class Written(NamedTuple):
 
 
 class Saving(Questions):
+    @property
+    def _inputs(self) -> Sequence[str]:
+        """The files that the model came from, which nothing may replace."""
+        return self._cases.table.paths
+
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, without the rows that it was fitted to. `load` reads it."""
+        """Write the model as JSON, without the rows that it was fitted to. `load` reads it.
+
+        An existing file is replaced only if it is a saved model.
+        """
         from deviance.storage import document
         from deviance.storage.fitted import fitted_entries
 
         summary = self.summary()
         printed = {name: getattr(summary, name) for name in SUMMARY_PARTS}
         entries = fitted_entries(self._fitted, self._null, self._findings)
-        document.write(Path(path), {**entries, "iterations": self.iterations, "summary": printed})
+        document.write(Path(path), {**entries, "iterations": self.iterations, "summary": printed}, self._inputs)
 
     def predict_file(
         self,
@@ -47,55 +55,62 @@ class Saving(Questions):
         level: float = 0.95,
         scale: str = "response",
         weights: str | None = None,
+        unknown: str = "raise",
         **options: Any,
     ) -> Written:
         """Copy the rows of a file or a glob to `out`, with their predictions, holding only a piece in memory at a time.
 
         Args:
-            out: A .csv, .csv.gz or .parquet file, which appears whole or not at all, or "-" for standard output.
+            out: A .csv, .tsv or .parquet file, or "-" for standard output. Text can be compressed, as in .csv.gz.
+                The file appears whole or not at all, and replaces only earlier predictions.
             intervals: "confidence" or "prediction" adds `se`, `lower` and `upper` beside `predicted`.
             weights: The column with the new rows' weights or trials, for prediction intervals.
+            unknown: As in `predict`.
             **options: Those of `read`.
 
         Returns:
             The number of `rows`, and of those that are `without_prediction`.
         """
-        from deviance.data.files.tables import with_columns, write_tables
-        from deviance.data.files.writing import require_apart
+        from deviance.data.files import output
 
         require_choice("intervals", intervals, (None, "confidence", "prediction"))
         source = data if isinstance(data, Source) else Source(os.fspath(data), **options)
-        require_apart(expand(source.path), os.fspath(out))
+        source, paths, out = replace(source, known_text=self._model.text_columns), expand(source.path), os.fspath(out)
+        output.require_writable(out, [*paths, *self._inputs])
+        files = open_files(source, paths)
+        needs_types = format_of(out) == "parquet" and format_of(paths[0]) in ("text", "workbook")
+        types = output.lossless_types(files, BATCH_ROWS, self._model.columns) if needs_types else {}
         rows = blank = 0
-        cautions: dict[str, str] = {}  # the first of each kind, whatever its counts
+        cautions: dict[str, str] = {}  # the first of each kind, whatever its numbers
 
-        def predicted(batch: Any) -> Any:
+        def predicted(piece: Piece) -> Any:
             nonlocal rows, blank
-            table = as_table(batch)
-            table.index, table.is_file = pd.RangeIndex(rows, rows + table.n_rows), True
-            with warnings.catch_warnings(record=True, action="always", category=DevianceWarning) as caught:
-                columns = self._predicted_columns(table, intervals, level, scale, weights)
-            for message in (str(caution.message) for caution in caught):
-                place = f"In data rows {rows + 1:,} to {rows + table.n_rows:,}"
-                cautions.setdefault(re.sub(r"[\d,]+ rows?", "", message), f"{place}, and perhaps later ones: {message}")
+            table = ArrowTable(piece.values, rows)
+            table.paths = paths
+            with collected_warnings() as messages:
+                columns = self._predicted_columns(table, intervals, level, scale, weights, unknown)
+            for message in messages:
+                place = f"In data rows {rows + 1:,} to {rows + table.n_rows:,}, and perhaps later ones: "
+                kind = re.sub(r"[\d,]+ rows?|(?<=has no band).*", "", message)
+                cautions.setdefault(kind, place * (rows + table.n_rows >= BATCH_ROWS) + message)
             rows, blank = rows + table.n_rows, blank + int(columns.isna().all(axis=1).sum())
             progress.advance(table.n_rows)
-            return with_columns(batch, columns)
+            return output.copied(piece, types, columns)
 
-        with Progress() as progress, closing(read_batches(source, BATCH_ROWS)) as batches:
+        with Progress() as progress:
             progress.begin("Predicting", None)
-            write_tables(map(predicted, batches), os.fspath(out))
+            output.write_tables(map(predicted, read_pieces(files, source, BATCH_ROWS)), out)
         for caution in cautions.values():
             warn(caution)
         return Written(rows, blank)
 
     def _predicted_columns(
-        self, table: Table, intervals: str | None, level: float, scale: str, weights: str | None
+        self, table: Table, intervals: str | None, level: float, scale: str, weights: str | None, unknown: str
     ) -> pd.DataFrame:
         if not intervals and not weights:
-            found = self.predict(table, scale)
+            found = self.predict(table, scale, unknown=unknown)
             return found.to_frame("predicted") if found.ndim == 1 else found.add_prefix("predicted ")
-        found = self.intervals(table, intervals or "confidence", level, scale, weights=weights)
+        found = self.intervals(table, intervals or "confidence", level, scale, weights=weights, unknown=unknown)
         found = found.rename(columns={"estimate": "predicted"})
         if found.index.nlevels == 1:
             return found

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from deviance.arrays import Array
 from deviance.data.columns import Factor, logical
+from deviance.data.levels import EXACT_UP_TO
 from deviance.data.table import Table
 from deviance.errors import DataError, suggestion
 from deviance.formula.functions import ROWWISE, operate, prefixed
+from deviance.formula.memory import Learning, Memory
+from deviance.formula.own_functions import OwnCall
 from deviance.formula.syntax import Node
-from deviance.formula.transforms import LEARNING, Memory, Teacher
-from deviance.formula.values import Matrix, MisuseError, Value, Variable, basis, numbers
+from deviance.formula.transforms import LEARNING
+from deviance.formula.values import Matrix, MisuseError, Value, Variable
 
 Functions: TypeAlias = Mapping[str, Callable[..., Any]]
 
@@ -28,16 +29,20 @@ _ARGUMENT_NAMES = {"from": "start"}
 _signature = cache(inspect.signature)
 
 
-@dataclass
-class Scope:
+class Scope(Learning):
     """Where expressions find their columns and functions, and keep what they learn."""
 
-    table: Table
-    functions: Functions = field(default_factory=dict)
-    learned: dict[str, Any] = field(default_factory=dict)
-    frequencies: Array | None = None
-    fitting: bool = True
-    teacher: Teacher | None = None
+    def __init__(
+        self,
+        table: Table,
+        functions: Functions | None = None,
+        learned: dict[str, Any] | None = None,
+        *,
+        fitting: bool = True,
+        skips_unknown: bool = False,
+    ) -> None:
+        super().__init__({} if learned is None else learned, fitting, skips_unknown)
+        self.table, self.functions = table, functions or {}
 
     def variable(self, node: Node) -> Variable:
         """Evaluate to one value for each row."""
@@ -47,8 +52,8 @@ class Scope:
             value = self._value(node)
         if isinstance(value, bool):
             return logical(np.full(self.table.n_rows, value))
-        if isinstance(value, float):
-            return np.full(self.table.n_rows, value)
+        if isinstance(value, int | float):
+            return np.full(self.table.n_rows, float(value))
         if not isinstance(value, np.ndarray | Factor | Matrix):
             raise node.error("This must give one value for each row.")
         return value
@@ -69,8 +74,9 @@ class Scope:
         match node.kind:
             case "name":
                 return self._column(node)
-            case "number":
-                return float(node.value)
+            case "number":  # an ID keeps all its digits
+                is_long = node.value.isdigit() and EXACT_UP_TO <= float(node.value) < np.inf
+                return int(node.value) if is_long else float(node.value)
             case "string":
                 return node.value
             case "constant" if node.value in _CONSTANTS:
@@ -95,13 +101,13 @@ class Scope:
             for operator, operand in zip(node.words, operands[1:], strict=True):
                 result = operate(operator, result, operand)
             return result
+        if node.value in self.functions:
+            return self._call_own(node, operands)
         arguments = list(zip(node.words, operands, strict=True))
         positional = [value for word, value in arguments if not word]
-        if node.value in self.functions:
-            return self._call_own(node, positional, {word: value for word, value in arguments if word})
         name = node.value.removeprefix("np.").removeprefix("numpy.")
         if name in LEARNING:
-            positional.insert(0, Memory(self.learned, node, self.frequencies, self.teacher))
+            positional.insert(0, Memory(node, self))
         if (function := LEARNING.get(name) or ROWWISE.get(name)) is None:
             hint = suggestion(name, sorted([*ROWWISE, *LEARNING, *self.functions]), "functions")
             raise MisuseError(f"A formula cannot call {node.value}() unless it is passed in functions=. {hint}")
@@ -112,19 +118,11 @@ class Scope:
             raise MisuseError(f"Wrong arguments for {node.value}(): {mismatch}.") from None
         return function(*positional, **named)
 
-    def _call_own(self, node: Node, positional: list[Value], named: dict[str, Value]) -> Variable:
-        result = self.functions[node.value](*map(_plain, positional), **{k: _plain(v) for k, v in named.items()})
-        if np.ndim(result) == 2 and len(result) == self.table.n_rows:
-            return basis(np.array(result, dtype=float))
-        return self.table.aligned(result, node.text)
-
-
-def _plain(value: Value) -> Any:
-    """A value as the caller's own function receives it: a copy, with text as an array of objects."""
-    if isinstance(value, Factor):
-        return (
-            numbers(value) if value.origin == "logical" else np.array([*value.levels, None], dtype=object)[value.codes]
-        )
-    return (
-        value.values.copy() if isinstance(value, Matrix) else value.copy() if isinstance(value, np.ndarray) else value
-    )
+    def _call_own(self, node: Node, operands: list[Value]) -> Variable:
+        call = OwnCall(self.functions[node.value], node.words, operands, self.table.n_rows)
+        result = call()
+        if self.fitting and call.n > 1:
+            call.require_rowwise(result)
+            if node.text not in self.learned:
+                self.learned[node.text] = call.probes()
+        return result

@@ -10,14 +10,24 @@ from typing import Any
 import numpy as np
 
 from deviance.arrays import PerRow
-from deviance.data.columns import Factor, as_factor, label, logical, parse_numbers, text_factor
+from deviance.data.columns import Factor, as_factor, logical, text_factor
+from deviance.data.levels import label, parse_numbers
 from deviance.errors import DataError, listed
-from deviance.formula.values import Matrix, MisuseError, Value, column, constants, missing_rows, numbers, whole_number
+from deviance.formula.comparing import COMPARISONS, compare, is_in, is_text
+from deviance.formula.values import (
+    Matrix,
+    MisuseError,
+    Value,
+    column,
+    constants,
+    missing_rows,
+    numbers,
+    truth,
+    whole_number,
+)
 
 _ARITHMETIC: dict[str, Any] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
 _ARITHMETIC |= {"%%": np.mod, "%/%": np.floor_divide}
-_COMPARISONS: dict[str, Any] = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
-_COMPARISONS |= {"==": np.equal, "!=": np.not_equal}
 _MAX_SEQUENCE = 10_000
 
 
@@ -26,10 +36,10 @@ def operate(operator: str, a: Value, b: Value) -> Value:
         if isinstance(a, list):
             return [operate(operator, item, numbers(b)) for item in a]
         return _ARITHMETIC[operator](numbers(a), numbers(b))
-    if operator in _COMPARISONS:
-        return _compare(operator, a, b)
+    if operator in COMPARISONS:
+        return compare(operator, a, b)
     if operator == "%in%":
-        return _is_in(a, b if isinstance(b, list) else [b])
+        return is_in(a if isinstance(a, Factor) else column(a), b if isinstance(b, list) else [b])
     if operator == ":":
         (start, *_), (end, *_) = constants(a, "A range"), constants(b, "A range")
         return _seq(start, end, 1 if end >= start else -1)
@@ -37,35 +47,19 @@ def operate(operator: str, a: Value, b: Value) -> Value:
     unknown = np.isnan(x) | np.isnan(y)
     if operator == "&":
         false = (x == 0) | (y == 0)
-        return _truth(~false, unknown & ~false)
+        return truth(~false, unknown & ~false)
     true = (abs(x) > 0) | (abs(y) > 0)
-    return _truth(true, unknown & ~true)
+    return truth(true, unknown & ~true)
 
 
 def prefixed(operator: str, a: Value) -> Value:
     x = numbers(a)
-    return _truth(x == 0, np.isnan(x)) if operator == "!" else -x if operator == "-" else x
-
-
-def _truth(true: Any, unknown: Any) -> Value:
-    return logical(true, unknown) if np.ndim(true) else np.nan if unknown else bool(true)
-
-
-def _is_text(value: Value) -> bool:
-    return isinstance(value, str) or (isinstance(value, Factor) and value.origin != "logical")
-
-
-def _compare(operator: str, a: Value, b: Value) -> Value:
-    if (_is_text(a) or _is_text(b)) and operator in ("==", "!="):
-        levels = sorted({level for value in (a, b) for level in _levels_of(value)})
-        a, b = _positions(a, levels), _positions(b, levels)
-    x, y = numbers(a), numbers(b)
-    return _truth(_COMPARISONS[operator](x, y), np.isnan(x) | np.isnan(y))
+    return truth(x == 0, np.isnan(x)) if operator == "!" else -x if operator == "-" else x
 
 
 def _levels_of(value: Value) -> tuple[str, ...]:
     if isinstance(value, list | Matrix):
-        raise MisuseError("This needs a column or a single value. To compare with several values, use %in%.")
+        raise MisuseError("This needs a column or a single value.")
     return as_factor(value).levels if isinstance(value, Factor | np.ndarray) else (label(value),)
 
 
@@ -75,30 +69,21 @@ def _positions(value: Value, levels: list[str]) -> PerRow:
     return np.nan if isinstance(value, float) and np.isnan(value) else float(levels.index(label(value)))
 
 
-def _is_in(a: Value, members: list[Any]) -> Factor:
-    factor, wanted = _factor_of(a), set(map(label, members))
-    return logical(factor.lookup([level in wanted for level in factor.levels]) == 1)
-
-
 def _factor_of(x: Value) -> Factor:
-    if isinstance(x, Factor):
-        return x
-    values = column(x)
-    if np.any(np.abs(values) > 2**53):
-        raise DataError("numbers above 9e15 cannot serve as levels, since they lose digits. Store them as text.")
-    return as_factor(values)
+    return x if isinstance(x, Factor) else as_factor(column(x))
 
 
-def factor_with(x: Value, levels: Value = None) -> Factor:
+def factor_with(x: Value, levels: Value = None, keeps_others: bool = False) -> Factor:
+    """With `keeps_others`, the levels that the list leaves out follow it. Otherwise they are refused."""
     factor = _factor_of(x)
-    if levels is not None:
-        wanted = level_names(levels, "levels")
-        if others := [level for level in factor.used_levels() if level not in wanted]:
-            raise DataError(
-                f"the levels leave out {listed(map(repr, others))}. List every level, or remove those rows."
-            )
-        factor = Factor(factor.recoded(wanted).codes, tuple(wanted))
-    return factor
+    if levels is None:
+        return factor
+    wanted = level_names(levels, "levels")
+    factor = factor.matched(wanted)
+    others = [level for level in factor.used_levels() if level not in wanted]
+    if others and not keeps_others:
+        raise DataError(f"the levels leave out {listed(map(repr, others))}. List every level, or remove those rows.")
+    return Factor(factor.recoded(wanted + others).codes, (*wanted, *others))
 
 
 def level_names(value: Value, argument: str) -> list[str]:
@@ -131,7 +116,7 @@ def _interaction(*factors: Value, drop: Value = None, sep: Value = ".") -> Facto
 
 def _ifelse(test: Value, yes: Value, no: Value) -> Value:
     condition = column(test)
-    if not (_is_text(yes) or _is_text(no)):
+    if not (is_text(yes) or is_text(no)):
         return np.where(np.isnan(condition), np.nan, np.where(condition, numbers(yes), numbers(no)))
     levels = sorted({*_levels_of(yes), *_levels_of(no)})
     codes = _ifelse(condition, _positions(yes, levels), _positions(no, levels))

@@ -7,24 +7,23 @@ out during the fit and recalls it afterwards.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from deviance.arrays import Array
-from deviance.data.columns import Factor, label
+from deviance.data.columns import Factor
+from deviance.data.levels import label
 from deviance.errors import DataError, listed, suggestion
 from deviance.formula.functions import factor_with, level_names, spelt_numbers
-from deviance.formula.samples import Sample, SampleInMemory
-from deviance.formula.syntax import Node
+from deviance.formula.memory import Memory
+from deviance.formula.samples import Sample
 from deviance.formula.values import (
     Matrix,
     MisuseError,
     Value,
-    Variable,
     basis,
     column,
     constants,
@@ -35,42 +34,6 @@ from deviance.formula.values import (
 
 MAX_DEGREE = 50
 MAX_PIECES = 1_000
-
-
-class Teacher(Protocol):
-    """Knows a whole column, when the rows at hand are only some of a table's."""
-
-    def sample(self, node: Node) -> Sample: ...
-
-    def witnessed(self, node: Node) -> Variable:
-        """At some rows that show each of its values."""
-
-
-@dataclass
-class Memory:
-    """One call's place among the learned facts, which are plain lists and numbers about its first argument."""
-
-    learned: dict[str, Any]
-    call: Node
-    frequencies: Array | None
-    teacher: Teacher | None
-
-    @property
-    def _subject(self) -> Node:
-        return self.call.parts[self.call.words.index("x" if "x" in self.call.words else "")]
-
-    def about(self, x: Array, learn: Callable[[Sample], Any]) -> Any:
-        if self.call.text not in self.learned:
-            sample = self.teacher.sample(self._subject) if self.teacher else SampleInMemory.of(x, self.frequencies)
-            self.learned[self.call.text] = learn(sample)
-        return self.learned[self.call.text]
-
-    def about_levels(self, x: Factor, learn: Callable[[Factor], Any]) -> Any:
-        if self.call.text not in self.learned:
-            self.learned[self.call.text] = learn(
-                factor_with(self.teacher.witnessed(self._subject)) if self.teacher else x
-            )
-        return self.learned[self.call.text]
 
 
 def _scale(memory: Memory, x: Value, center: Value = True, scale: Value = True) -> Array:
@@ -214,6 +177,9 @@ def _cut(
         end = 0 if closed_right else len(names) - 1
         codes[values == edges[0 if closed_right else -1]] = end
         names[end] = f"[{names[end][1:-1]}]"
+    if (is_outside := (codes < 0) & ~np.isnan(values)).any():
+        memory.shared.leave_blank(is_outside)
+        memory.shared.outside[memory.call.text] = is_outside, values
     if labels is False:
         return np.where(codes < 0, np.nan, codes + 1.0)
     if labels is not None:
@@ -224,13 +190,20 @@ def _cut(
 
 
 def _factor(memory: Memory, x: Value, levels: Value = None, labels: Value = None, ordered: Value = None) -> Factor:
-    factor = factor_with(x, levels)
+    """In new rows, a level that is not listed stays, and is dealt with as any other that the fit lacked."""
+    is_new = not memory.shared.fitting
+    factor = factor_with(x, levels, is_new)
     if labels is None:
         return factor
-    known = factor.levels if levels else memory.about_levels(factor, lambda whole: list(whole.used_levels()))
+    known = (
+        level_names(levels, "levels")
+        if levels
+        else memory.about_levels(factor, lambda whole: list(whole.used_levels()))
+    )
     if len(names := level_names(labels, "labels")) != len(known):
         raise MisuseError(f"labels must have one name for each of the levels, {listed(known)}.")
-    return Factor(factor_with(factor, list(known)).codes, tuple(names))
+    factor = factor_with(factor, list(known), is_new)
+    return Factor(factor.codes, (*names, *(f"{other} (without a label)" for other in factor.levels[len(known) :])))
 
 
 def _relevel(memory: Memory, x: Value, ref: Value) -> Factor:
@@ -254,7 +227,7 @@ def _relevel(memory: Memory, x: Value, ref: Value) -> Factor:
 
 def _categorical(memory: Memory, x: Value, contrast: Value = None, levels: Value = None) -> Factor:
     """statsmodels' C(x) and C(x, Treatment("a"))."""
-    factor: Factor = factor_with(x, levels)
+    factor = _factor(memory, x, levels)
     return factor if contrast is None else _relevel(memory, factor, label(contrast))
 
 
@@ -265,8 +238,11 @@ def _as_numeric(memory: Memory, x: Value) -> Value:
     levels = memory.about_levels(x, lambda whole: list(whole.levels) if whole.origin == "declared" else None)
     if levels is None:
         return spelt_numbers(x)
+    x = x.matched(levels)
     if unseen := [level for level in x.used_levels() if level not in levels]:
-        raise DataError(f"the fitted data had no level {listed(map(repr, unseen))}.")
+        if not memory.shared.skips_unknown:
+            raise DataError(f"the fitted data had no level {listed(map(repr, unseen))}, so it has no number.")
+        memory.shared.leave_blank(x.codes >= len(levels))
     return x.recoded(levels).lookup(np.arange(1.0, len(levels) + 1))
 
 

@@ -9,7 +9,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from deviance.arrays import Array, Mask, PerRow, Selection
-from deviance.data.columns import LOGICAL_LEVELS, Column, Factor, missing_in, words_among
+from deviance.data.columns import Column, Factor, logical, missing_in
+from deviance.data.levels import LOGICAL_LEVELS, words_among
 from deviance.errors import DataError, listed
 
 
@@ -65,11 +66,16 @@ def numbers(value: Value) -> PerRow:
     return np.float64(value) if isinstance(value, int | float) else value
 
 
+def truth(is_true: Any, is_unknown: Any) -> Value:
+    return logical(is_true, is_unknown) if np.ndim(is_true) else np.nan if is_unknown else bool(is_true)
+
+
 def column(value: Value) -> Array:
     found = numbers(value)
     if not np.ndim(found):
         raise MisuseError("This needs a column, not a single number.")
-    return np.asarray(found)
+    values: Array = found
+    return values
 
 
 def constants(value: Value, argument: str) -> list[float]:

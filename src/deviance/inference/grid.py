@@ -15,7 +15,8 @@ import pandas as pd
 from propcache.api import cached_property
 
 from deviance.arrays import Array, PerRow
-from deviance.data.columns import Column, Factor, label
+from deviance.data.columns import Column, Factor, as_factor
+from deviance.data.levels import label
 from deviance.data.table import Table
 from deviance.design.matrix import Design
 from deviance.design.parts import Dense
@@ -90,7 +91,10 @@ class Variables:
     def distinct(self, name: str) -> Column:
         """Each value that a fitted row has, once, in the order of the model's levels."""
         column = self.column(name)
-        found = replace(column, codes=np.unique(column.codes)) if isinstance(column, Factor) else np.unique(column)
+        if isinstance(column, Factor):
+            found: Column = replace(column, codes=np.unique(column.codes))
+        else:
+            found = column[np.unique(as_factor(column).codes, return_index=True)[1]]
         shapes = (self.model.shapes[text] for text, node in self.nodes.items() if node.names() == [name])
         labels = [label(value) for value in shown(found)]
         order = next(
@@ -128,7 +132,9 @@ class Variables:
 
 def shown(column: Column) -> list[Any]:
     """A column's values as the user knows them."""
-    return [column.levels[code] for code in column.codes] if isinstance(column, Factor) else column.tolist()
+    if isinstance(column, Factor):
+        return [column.levels[code] for code in column.codes]
+    return list((column if (exact := getattr(column, "exact", None)) is None else exact).tolist())
 
 
 def evaluated(model: Model, columns: Mapping[str, Column], n: int, nodes: Sequence[Node]) -> Frame:

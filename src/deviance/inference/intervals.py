@@ -9,7 +9,6 @@ import numpy as np
 from scipy import special
 
 from deviance.arrays import Array, PerRow
-from deviance.data.table import as_table
 from deviance.design.information import Covariance
 from deviance.engine.rows import Block, RowsInMemory
 from deviance.errors import DataError, FormulaError, NotDefinedError, require_choice, warn
@@ -62,17 +61,18 @@ def weighted_target(
 ) -> Target:
     """Only a prediction for new rows depends on their weights; the fitted rows have their own."""
     if kind == "prediction" and data is not None:
-        return _with_weights(family, specification, target, data, weights)
+        return _with_weights(family, specification, target, weights)
     if weights is not None:
         raise FormulaError('weights= is for the new rows of kind="prediction".')
     return target
 
 
-def _with_weights(family: Family, specification: Specification, target: Target, data: Any, weights: Any) -> Target:
+def _with_weights(family: Family, specification: Specification, target: Target, weights: Any) -> Target:
     """New rows with their prior weights, which are the trials, or the exposure of a rate, where there are any."""
     values = np.ones(len(target.index))
     if weights is not None:
-        frame = Frame(Scope(as_table(data if isinstance(weights, str) else {"": values}), fitting=False))
+        assert target.table is not None
+        frame = Frame(Scope(target.table, fitting=False))
         values = frame.numbers(frame.add_argument(weights, "weights"), "weights")
     elif family.has_likelihood and (specification.weights is not None or (family.has_trials and not family.classes)):
         warn(f"Each new row is taken to have {'one trial' if family.has_trials else 'weight 1'}. Give weights=.")

@@ -13,7 +13,7 @@ from deviance.data.columns import Column
 from deviance.data.seal import Seal
 from deviance.data.table import Table
 from deviance.engine.rows import Rows
-from deviance.model.frame import Dropped
+from deviance.model.dropped import Dropped
 
 
 def skipping(left_out: Integers, rows: Integers) -> Integers:

@@ -2,44 +2,24 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from deviance.arrays import Array, Integers, Mask, all_finite
-from deviance.data.columns import Factor, label, missing_in, parse_numbers
+from deviance.data.columns import Factor, missing_in
 from deviance.data.files.spelling import MISSING_MARKS
+from deviance.data.levels import label, parse_numbers
 from deviance.data.seal import UNSEALED, Seal
-from deviance.data.table import COPY_BELOW_ROWS, Table
+from deviance.data.table import COPY_BELOW_ROWS, Table, require_same_order
 from deviance.errors import DataError, counted, listed
 from deviance.formula.evaluate import Scope
 from deviance.formula.syntax import Node, parse_expression, quoted
 from deviance.formula.values import Matrix, MisuseError, Variable, missing_rows, numbers
+from deviance.model.dropped import MOST_NAMED, Dropped
 
 _MOST_NUMERALS = 20
 _NO_ROWS: Integers = np.zeros(0, dtype=int)
-
-
-@dataclass
-class Dropped:
-    """Counts of the rows that were left out."""
-
-    missing: int = 0
-    missing_by_variable: dict[str, int] = field(default_factory=dict)
-    empty: dict[str, int] = field(default_factory=dict)  # by what was zero: the weight, the frequency or the trials
-
-    def add(self, other: Dropped) -> None:
-        self.missing += other.missing
-        self.missing_by_variable = dict(Counter(self.missing_by_variable) + Counter(other.missing_by_variable))
-        self.empty = dict(Counter(self.empty) + Counter(other.empty))
-
-    def all_rows_error(self, n_rows: int) -> DataError:
-        causes = [f"{name} is missing in {counted(n, 'row')}" for name, n in self.missing_by_variable.items()]
-        causes += [f"{reason} is zero in {counted(n, 'row')}" for reason, n in self.empty.items()]
-        return DataError(f"None of the {n_rows:,} rows can be used: {listed(causes)}.")
 
 
 def is_expression(argument: object) -> bool:
@@ -58,7 +38,7 @@ class Frame:
     def __init__(self, scope: Scope) -> None:
         self.scope, self.table = scope, scope.table
         self.variables: dict[str, Variable] = {}
-        self._nodes: dict[str, Node] = {}
+        self.nodes: dict[str, Node] = {}
         self.kept: Integers | None = None
         self.left_out = _NO_ROWS
         self.dropped = Dropped()
@@ -68,26 +48,20 @@ class Frame:
     def n(self) -> int:
         return self.table.n_rows if self.kept is None else len(self.kept)
 
-    def row_name(self, row: int) -> str:
-        """How the user knows a row of the variables."""
-        return self.table.row_names([row if self.kept is None else self.kept[row]])
+    def row_name(self, *rows: int) -> str:
+        """How the user knows some rows of the variables."""
+        return self.table.row_names(rows if self.kept is None else self.kept[list(rows)])
 
     def add(self, node: Node) -> str:
         if node.text not in self.variables:
-            self.variables[node.text], self._nodes[node.text] = self.scope.variable(node), node
+            self.variables[node.text], self.nodes[node.text] = self.scope.variable(node), node
         return node.text
 
     def add_argument(self, value: Any, argument: str) -> str:
         """A column's name, an expression, a number, or an array with a value for each row."""
         if is_expression(value):
             return self.add(as_node(str(value), self.table))
-        index = self.table.index
-        is_reordered = isinstance(value, pd.Series) and len(value) == len(index) and not value.index.equals(index)
-        if is_reordered and value.index.isin(index).all():
-            raise DataError(
-                f"{argument}= has the table's row labels, but in another order, and arrays are matched by position. "
-                "Make it a column of the table and give its name."
-            )
+        require_same_order(value, self.table.index, f"{argument}=")
         self.variables[name := f"{argument}="] = self.table.aligned(value, argument)
         return name
 
@@ -120,10 +94,12 @@ class Frame:
             self.dropped.empty[reason] = int((rows & usable).sum())
             usable &= ~rows
         missing = {name: rows for name in flawed if (rows := self._missing(name) & usable).any()}
+        self._count_outside(missing)
         for name, rows in missing.items():
             if on_missing == "raise":
                 where = f"{counted(rows.sum(), 'row')}, first in row {self.row_name(int(rows.argmax()))}"
-                raise DataError(f'{name} is missing in {where}. Fill it in, or use missing="drop".')
+                causes = list(self.dropped.outside_bands("missing")) or ['Fill it in, or use missing="drop".']
+                raise DataError(" ".join([f"{name} is missing in {where}.", *causes]))
             self.dropped.missing_by_variable[name] = int(rows.sum())
             self.dropped.missing += int((rows & usable).sum())
             usable &= ~rows
@@ -135,6 +111,13 @@ class Frame:
             self.variables = {name: variable[self.kept] for name, variable in self.variables.items()}
             self.seal = UNSEALED
 
+    def _count_outside(self, missing: dict[str, Mask]) -> None:
+        """Values outside the bands of a `cut` matter only where they leave a variable missing."""
+        for call, (is_outside, values) in self.scope.outside.items():
+            lost = is_outside & np.any([rows for name, rows in missing.items() if call in name], axis=0)
+            if lost.any():
+                self.dropped.outside[call] = int(lost.sum()), np.unique(values[lost])[: MOST_NAMED + 1].tolist()
+
     def _is_sound(self, name: str, variable: Variable) -> bool:
         if isinstance(variable, Factor):
             return not len(codes := variable.codes) or codes.item(codes.argmin()) >= 0
@@ -142,16 +125,14 @@ class Frame:
 
     def _missing(self, name: str) -> Mask:
         """Rows where the variable is missing because the data are, or on purpose; not where a calculation failed."""
-        rows, node = missing_rows(self.variables[name]), self._nodes.get(name)
-        if node is None or any(
-            part.value in ("NA", "cut", *self.scope.functions) for part in node.walk() if part.kind != "name"
-        ):
+        rows, node = missing_rows(self.variables[name]), self.nodes.get(name)
+        if node is None or any(p.value in ("NA", *self.scope.functions) for p in node.walk() if p.kind != "name"):
             return rows
         inputs = [missing_rows(self.table.column(column)) for column in node.names() if column in self.table]
-        return np.asarray(rows & np.any(inputs, axis=0))
+        return np.asarray(rows & (np.any(inputs, axis=0) | self.scope.blank))
 
     def _not_finite(self, name: str, rows: Mask) -> DataError:
-        first, node = int(rows.argmax()), self._nodes.get(name)
+        first, node = int(rows.argmax()), self.nodes.get(name)
         what = "not a number" if missing_rows(self.variables[name])[first] else "infinite"
         message = f"{name} is {what} in {counted(rows.sum(), 'row')}, first in row {self.row_name(first)}"
         if node is not None and node.kind != "name":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +9,9 @@ import numpy as np
 from propcache.api import cached_property
 
 from deviance.arrays import Mask, PerRow
-from deviance.data.columns import Factor, as_factor, parse_numbers, words_among
+from deviance.data.columns import Factor, as_factor
+from deviance.data.levels import look_alikes, words_among
+from deviance.data.meaning import Meaning
 from deviance.design.matrix import Design, from_matrix, from_runs, is_small
 from deviance.errors import DataError, listed, suggestion
 from deviance.families.base import Family, Predictor
@@ -19,6 +20,7 @@ from deviance.formula.evaluate import Functions
 from deviance.formula.functions import spelt_numbers
 from deviance.formula.syntax import Node
 from deviance.formula.values import Matrix, Variable
+from deviance.model.dropped import MOST_NAMED
 from deviance.model.frame import Frame
 from deviance.model.schema import Schema
 
@@ -37,6 +39,7 @@ class Model:
     has_array_offset: bool = False
     learned: dict[str, Any] = field(default_factory=dict)
     functions: Functions = field(default_factory=dict)
+    meanings: dict[str, Meaning] = field(default_factory=dict)  # of the columns that the fit read
 
     @property
     def main(self) -> Coding:
@@ -71,6 +74,44 @@ class Model:
         coding = self.codings[k]
         return (*(coding.formula.offsets if coding else ()), *(self.offsets if k == 0 else ()))
 
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """All that a prediction evaluates."""
+        offsets = [node for k in range(len(self.codings)) for node in self.offset_nodes(k)]
+        return offsets + [node for coding in self.schema.distinct for node in coding.formula.variables.values()]
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The names that a prediction reads."""
+        return list(dict.fromkeys(name for node in self.nodes for name in node.names()))
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [name for name, meaning in self.meanings.items() if meaning.kind == "text"]
+
+    @cached_property
+    def matrix_columns(self) -> list[str]:
+        """The columns in order, if each is one coefficient of the only formula, so that a matrix can stand for them."""
+        formula, is_plain = self.main.formula, all(shape.labels is None for shape in self.shapes.values())
+        nodes = [formula.variables[term[0]] for term in formula.terms if len(term) == 1]
+        names = [node.value for node in nodes if node.kind == "name"]
+        return names if is_plain and len(names) == len(formula.terms) and len(self.schema.distinct) == 1 else []
+
+    @property
+    def cautions(self) -> list[str]:
+        """What is unlikely to be what was meant, in the formulas or in the levels."""
+        cautions = list(self.schema.cautions)
+        for name, meaning in self.meanings.items():
+            if groups := look_alikes(meaning.levels):
+                written = {part.value for node in self.nodes for part in node.walk() if part.kind == "string"}
+                if unlisted := [listed(map(repr, group)) for group in groups if not written.issuperset(group)]:
+                    cautions.append(
+                        f"{name} has levels that differ only in case, spacing or punctuation: "
+                        f"{'; '.join(unlisted[:MOST_NAMED])}{'; and others' * (len(unlisted) > MOST_NAMED)}. "
+                        "They are kept apart. If they are one level, spell them alike."
+                    )
+        return cautions
+
     def designs(self, frame: Frame, is_whole_table: bool = True) -> tuple[Design, ...]:
         if isinstance(matrix := frame.variables.get(MATRIX), Matrix) and matrix.kind == "design":
             main = from_matrix(matrix.values, self.main.has_intercept)
@@ -97,36 +138,22 @@ def _conformed(name: str, shape: Shape, frame: Frame) -> Variable:
     variable = frame.variables[name]
     if shape.labels is None:
         if isinstance(variable, np.ndarray):
-            return variable
+            return np.asarray(variable)
         if isinstance(variable, Factor) and not words_among(variable.levels):
             return np.asarray(spelt_numbers(variable))
         return frame.numbers(name, "predictor")
     if not shape.is_factor or isinstance(variable, Matrix):
         return variable
-    factor = as_factor(variable)
-    recoded = factor.recoded(shape.labels)
-    if recoded is factor or recoded.codes.min(initial=0) >= 0:
-        return recoded
-    codes = _codes_by_meaning(factor.levels, shape.labels)
-    if unseen := [level for level in factor.used_levels() if level not in codes]:
+    factor = as_factor(variable).matched(shape.labels)
+    if len(factor.levels) > len(shape.labels) and len(rows := np.flatnonzero(factor.codes >= len(shape.labels))):
+        unseen = factor[rows].used_levels()
+        where = f"row {frame.row_name(rows[0])}" if len(rows) == 1 else f"{len(rows):,} rows"
+        if len(rows) > 1:
+            where += f" ({'such as ' * (len(rows) > MOST_NAMED)}{frame.row_name(*rows[:MOST_NAMED])})"
+        hint = suggestion(unseen[0], shape.labels, "fitted levels")
         raise DataError(
-            f"{shape.name} has the level {listed(map(repr, unseen))}, which no fitted row had, so the model has no "
-            f"estimate for it. {suggestion(unseen[0], shape.labels, 'fitted levels')}"
+            f"{shape.name} has the level{'s' * (len(unseen) > 1)} {listed(map(repr, unseen))} in {where}, which no "
+            f"fitted row had, so the model has no estimate there. {hint} "
+            'To predict all the same, use unknown="missing" or unknown="baseline".'
         )
-    return Factor(np.array([codes.get(level, -1) for level in factor.levels])[factor.codes], shape.labels)
-
-
-def _codes_by_meaning(levels: tuple[str, ...], fitted: tuple[str, ...]) -> dict[str, int]:
-    """Another file may give the level 007 as 7, or TRUE as 1. Such a level is matched if only one fits."""
-
-    def meanings(texts: tuple[str, ...]) -> list[float]:
-        numerals = [{"true": "1", "false": "0"}.get(text.lower(), text) if len(text) < 16 else "" for text in texts]
-        return list(parse_numbers(numerals))
-
-    values = meanings(fitted)
-    counts = Counter(values)
-    by_value = {value: code for code, value in enumerate(values) if counts[value] == 1}
-    matched = {
-        level: by_value[value] for level, value in zip(levels, meanings(levels), strict=True) if value in by_value
-    }
-    return matched | {level: code for code, level in enumerate(fitted)}
+    return factor.recoded(shape.labels)

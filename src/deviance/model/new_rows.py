@@ -1,4 +1,4 @@
-"""New data, coded as the fitted rows were."""
+"""New data, read and coded as the fitted rows were."""
 
 from __future__ import annotations
 
@@ -9,11 +9,14 @@ import numpy as np
 import pandas as pd
 
 from deviance.arrays import Array, Integers
-from deviance.data.table import as_table
+from deviance.data.columns import Factor, as_factor
+from deviance.data.sources import as_table, is_records
+from deviance.data.table import Table
 from deviance.engine.rows import Block, Rows, RowsInMemory
-from deviance.errors import DataError
+from deviance.errors import DataError, require_choice, warn
 from deviance.families.response import Response
 from deviance.formula.evaluate import Scope
+from deviance.formula.values import Matrix
 from deviance.model.frame import Frame
 from deviance.model.matrix import MatrixTable, is_matrix
 from deviance.model.model import MATRIX, Model
@@ -26,6 +29,7 @@ class Target:
     rows: Rows
     index: pd.Index
     kept: Integers | None = None
+    table: Table | None = None  # if the rows are new
 
     def filled(self, values: Array) -> Array:
         """With NaN for the rows that lack a predictor."""
@@ -36,32 +40,51 @@ class Target:
         return out
 
 
-def new_rows(model: Model, data: Any) -> Target:
+def new_rows(model: Model, data: Any, unknown: str = "raise") -> Target:
+    """`unknown` says what becomes of a level that no fitted row had: "raise", "missing" or "baseline"."""
+    require_choice("unknown", unknown, ("raise", "missing", "baseline"))
     if model.has_array_offset:
         raise DataError(
             "The offset was given as an array, so new rows have none. Make it a column and fit with its name, "
             'as in offset="log(years)" or exposure="years".'
         )
-    table = (
-        MatrixTable(data)
-        if is_matrix(data) and not getattr(getattr(data, "dtype", None), "names", None)
-        else as_table(data)
-    )
-    frame = Frame(Scope(table, model.functions, model.learned, fitting=False))
-    offsets = tuple(frame.add(node) for k in range(len(model.codings)) for node in model.offset_nodes(k))
-    if isinstance(table, MatrixTable) and [(name,) for name in table.predictors] == list(model.main.formula.terms):
+    is_bare_matrix = is_matrix(data) and not is_records(data)
+    table = MatrixTable(data, names=model.matrix_columns) if is_bare_matrix else as_table(data, model.text_columns)
+    if isinstance(table, MatrixTable) and table.predictors == model.matrix_columns == model.columns:
+        frame = Frame(Scope(table, fitting=False))
         frame.variables[MATRIX] = table.variable
-    elif isinstance(table, MatrixTable) and not all(name in table for name in model.shapes):
+    elif isinstance(table, MatrixTable) and not all(name in table for name in model.columns):
         raise DataError(
             f"The matrix has {len(table.predictors)} columns, which are not those of the fit: {model.main.formula}."
         )
     else:
-        for coding in filter(None, model.codings):
-            for node in coding.formula.variables.values():
-                frame.add(node)
+        frame = _evaluated(model, table, unknown)
+    offsets = tuple(node.text for k in range(len(model.codings)) for node in model.offset_nodes(k))
     frame.keep_usable({}, may_be_infinite=offsets)  # no exposure, no events
+    for caution in frame.dropped.outside_bands("without a prediction"):
+        warn(caution)
     with np.errstate(all="ignore"):
-        block = Block(
-            model.designs(frame), tuple(model.offset_values(frame)), Response(np.broadcast_to(np.nan, frame.n))
-        )
-    return Target(RowsInMemory(block), table.index, frame.kept)
+        response = Response(np.broadcast_to(np.nan, frame.n))
+        block = Block(model.designs(frame), tuple(model.offset_values(frame)), response)
+    return Target(RowsInMemory(block), table.index, frame.kept, table)
+
+
+def _evaluated(model: Model, table: Table, unknown: str) -> Frame:
+    """The model's variables, from columns that have been made like the fitted ones."""
+    for node in model.nodes:
+        Scope(table, fitting=False).require_columns(node)
+    columns = table.loaded([name for name in model.columns if name in table])
+    for name, meaning in model.meanings.items():
+        if name in columns:
+            columns[name] = meaning.conformed(columns[name], name)
+    conformed = table.with_columns(columns, table.index)
+    frame = Frame(Scope(conformed, model.functions, model.learned, fitting=False, skips_unknown=unknown == "missing"))
+    for node in model.nodes:
+        frame.add(node)
+    for text, shape in model.shapes.items() if unknown != "raise" else ():
+        if shape.is_factor and shape.labels and not isinstance(variable := frame.variables[text], Matrix):
+            codes = as_factor(variable).matched(shape.labels).codes
+            is_unknown = codes >= len(shape.labels)
+            frame.variables[text] = Factor(np.where(is_unknown, -1 if unknown == "missing" else 0, codes), shape.labels)
+            frame.scope.leave_blank(is_unknown)
+    return frame

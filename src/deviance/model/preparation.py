@@ -35,6 +35,7 @@ def prepare(specification: Specification, table: Table, *, has_priors: bool = Fa
         raise variables.dropped.all_rows_error(table.n_rows)
     nobs = variables.nobs
     model, clusters = _learn(family, variables, np.inf if has_priors else nobs)
+    table.times = [name for name, meaning in model.meanings.items() if meaning.kind in ("dates", "durations")]
     rows = RowsInMemory(variables.block(model, clusters))
     return model, Cases(rows, nobs, table, variables.left_out, variables.dropped, variables.seal, len(clusters))
 
@@ -42,15 +43,15 @@ def prepare(specification: Specification, table: Table, *, has_priors: bool = Fa
 def _prepare_partitioned(
     specification: Specification, family: Family, formulas: dict[str, Formula], table: PartitionedTable
 ) -> tuple[Model, Cases]:
+    from deviance.model.first_pass import Evaluator, first_pass
     from deviance.model.streaming import Coder, StreamedRows
-    from deviance.model.survey import Evaluator, survey
 
     evaluator = Evaluator.of(specification, formulas, table)
-    found = survey(table, evaluator)
+    found = first_pass(table, evaluator)
     if not found.nobs:
         raise found.dropped.all_rows_error(table.n_rows)
-    table.times = found.witnesses.times
-    model, clusters = _learn(family, evaluator(found.witnesses), found.nobs)
+    model, clusters = _learn(family, evaluator(found.examples), found.nobs)
+    table.times = [name for name, meaning in model.meanings.items() if meaning.kind in ("dates", "durations")]
     rows: Rows = StreamedRows(table, Coder(evaluator, model, clusters), found.left_out, {0: found.pool})
     rows = rows.sample(rows.n) if rows.n <= LOAD_ROWS else rows
     return model, Cases(rows, found.nobs, table, found.left_out, found.dropped, UNSEALED, len(clusters))
@@ -63,7 +64,9 @@ def _learn(family: Family, variables: Variables, nobs: float) -> tuple[Model, tu
     family, response, scope = family.learn(variables.observed()), variables.response, variables.scope
     name, codings = response.value if response.kind == "name" else response.text, _codings(family.predictors, variables)
     offsets, has_array_offset = tuple(variables.offsets), bool(variables.offset_arrays)
-    model = Model(family, name, codings, offsets, has_array_offset, scope.learned, scope.functions)
+    model = Model(
+        family, name, codings, offsets, has_array_offset, scope.learned, scope.functions, variables.meanings()
+    )
     check_size(model.schema, nobs, variables.n)
     if (has_array_offset or model.offset_nodes(0)) and sum(coding is model.main for coding in codings) > 1:
         raise FormulaError(

@@ -16,8 +16,8 @@ from deviance.data.partitions.base import PartitionedTable, StaysHome
 from deviance.data.table import Table
 from deviance.engine.rows import Block, Rows, RowsInMemory, spread_rows
 from deviance.model.cases import skipping
+from deviance.model.first_pass import Evaluator
 from deviance.model.model import Model
-from deviance.model.survey import Evaluator
 
 R = TypeVar("R")
 

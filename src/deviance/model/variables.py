@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from deviance.arrays import Array, Mask
-from deviance.data.columns import Factor, as_factor, label
+from deviance.data.columns import Factor, as_factor
+from deviance.data.levels import label
+from deviance.data.meaning import Meaning
 from deviance.data.table import Table
 from deviance.engine.rows import Block
 from deviance.errors import DataError, FormulaError
@@ -25,7 +27,7 @@ from deviance.model.specification import PART_ARGUMENTS, Specification
 def read_formulas(specification: Specification, table: Table) -> dict[str, Formula]:
     """By the argument that gave each."""
     main = specification.formula
-    main = main if isinstance(main, Formula) else read_formula(main, table.names)
+    main = main if isinstance(main, Formula) else read_formula(main, table.variable_names)
     if main.response is None:
         raise FormulaError(f"The formula needs a response on the left, as in y {main}.")
     formulas = {"formula": main}
@@ -33,7 +35,8 @@ def read_formulas(specification: Specification, table: Table) -> dict[str, Formu
         if (text := getattr(specification, argument)) is not None:
             if not isinstance(text, str) or not text.lstrip().startswith("~"):
                 raise FormulaError(f'{argument}= takes a one-sided formula such as "~ 1" or "~ x", not {text!r}.')
-            formulas[argument] = read_formula(text, [name for name in table.names if name not in main.response.names()])
+            others = [name for name in table.variable_names if name not in main.response.names()]
+            formulas[argument] = read_formula(text, others)
     return formulas
 
 
@@ -108,10 +111,18 @@ class Variables(Frame):
         name, variable = self.response.text, self.variables[self.response.text]
         weights = None if self.weights is None else self.numbers(self.weights, "weights")
         if not isinstance(variable, Matrix):
-            return Observed(name, variable, weights, "column", self.row_name)
+            values = variable if isinstance(variable, Factor) else np.asarray(variable)
+            return Observed(name, values, weights, "column", self.row_name)
         if variable.values.shape[1] == 1:
             return Observed(name, variable.values[:, 0], weights, "column", self.row_name)
         return Observed(name, variable.values, weights, variable.kind, self.row_name)
+
+    def meanings(self) -> dict[str, Meaning]:
+        """Of each column that was read. Those of a bare matrix are plain numbers, and are not listed."""
+        names = [name for node in self.nodes.values() for name in node.names() if name in self.table]
+        if isinstance(self.table, MatrixTable):
+            names = self.table.converted
+        return {name: Meaning.of(self.table.column(name)) for name in names}
 
     def counts(self) -> Array | None:
         return None if self.frequencies is None else np.rint(self.numbers(self.frequencies, "frequencies"))
@@ -125,7 +136,10 @@ class Variables(Frame):
             return None
         if isinstance(variable := self.variables[self.cluster], Matrix):
             raise DataError(f"cluster= takes one column, not {self.cluster}.")
-        return as_factor(variable)
+        try:
+            return as_factor(variable)
+        except DataError as fault:
+            raise DataError(f"The clusters {self.cluster} cannot be used: {fault}") from None
 
     @np.errstate(all="ignore")
     def block(self, model: Model, clusters: tuple[str, ...], *, is_whole_table: bool = True) -> Block:

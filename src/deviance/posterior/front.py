@@ -42,6 +42,7 @@ class Posterior(Modelled):
         super().__init__(sampled.model, sampled.cases)
         self._sampled, self._predictive = sampled, Predictive(sampled)
         self._names = [parameter.name for parameter in sampled.parameters]
+        self._warn_of_cautions()
 
     # Parameters
 
@@ -97,13 +98,17 @@ class Posterior(Modelled):
 
     # Rows
 
-    def _target(self, data: Any) -> Target:
-        return Target(self._sampled.rows, self._sampled.cases.index) if data is None else new_rows(self._model, data)
+    def _target(self, data: Any, unknown: str) -> Target:
+        if data is None:
+            return Target(self._sampled.rows, self._sampled.cases.index)
+        return new_rows(self._model, data, unknown)
 
-    def predict(self, data: Any = None, scale: str = "response", *, part: str | None = None) -> Any:
+    def predict(
+        self, data: Any = None, scale: str = "response", *, part: str | None = None, unknown: str = "raise"
+    ) -> Any:
         """The posterior mean of each row's mean, or with `scale="link"` or a `part` of that, as in `Fit.predict`."""
         require_choice("scale", scale, ("response", "link"))
-        predictive, target = self._predictive, self._target(data)
+        predictive, target = self._predictive, self._target(data, unknown)
         quantity = predictive.part(part, scale) if part else predictive.link if scale == "link" else predictive.mean
         values = predictive.collect(target.rows, quantity, lambda draws: draws.mean(axis=0), checked=scale != "link")
         return self._by_row(target.filled(values), target.index, part or self._model.response)
@@ -120,6 +125,7 @@ class Posterior(Modelled):
         scale: str = "response",
         *,
         weights: Any = None,
+        unknown: str = "raise",
     ) -> pd.DataFrame:
         """`estimate`, `se`, `lower` and `upper` of each row's mean, or with `kind="prediction"` of a new response.
 
@@ -128,7 +134,7 @@ class Posterior(Modelled):
         from deviance.inference.intervals import require_interval, weighted_target
 
         require_choice("kind", kind, ("credible", "confidence", "prediction"))
-        predictive, target, is_new = self._predictive, self._target(data), kind == "prediction"
+        predictive, target, is_new = self._predictive, self._target(data, unknown), kind == "prediction"
         require_interval(self.family, "prediction" if is_new else "confidence", scale)
         target = weighted_target(self.family, self._sampled.specification, target, data, weights, kind)
         quantity: Quantity = predictive.link if scale == "link" else predictive.mean
@@ -246,7 +252,7 @@ class Posterior(Modelled):
         """Write one self-contained HTML file."""
         from deviance.posterior.report import page
 
-        return page(self).write(path)
+        return page(self).write(path, self._cases.table.paths)
 
     def to_arviz(self, log_likelihood: bool = True) -> Any:
         """An `xarray.DataTree` of the draws, the response and each row's log-likelihood. It needs `arviz-base`."""

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from deviance.diagnostics.verdicts import Check
-from deviance.errors import counted, suggestion
+from deviance.errors import counted, printable, suggestion
 from deviance.present.markup import in_notebook
-from deviance.present.text import printable, wrapped
+from deviance.present.text import wrapped
 
 if TYPE_CHECKING:
     from deviance.present.page import Verdict

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from html import escape
 from math import isnan
 
-from deviance.present.text import number, printable
+from deviance.errors import printable
+from deviance.present.text import number
 
 _GREEK = dict(
     zip(

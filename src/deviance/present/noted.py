@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from deviance.arrays import Array
+from deviance.errors import printable_lines
 from deviance.families.base import Family
 from deviance.model.model import Model
 from deviance.present.text import wrapped
@@ -29,8 +30,9 @@ class Noted(pd.DataFrame):  # type: ignore[misc]
 
     def __repr__(self) -> str:
         # In a narrow window pandas would hide the middle columns, which here hold the answer.
-        with pd.option_context("display.max_columns", None, "display.width", 200, "display.max_colwidth", 100):
-            return "\n".join([repr(pd.DataFrame(self)), *(wrapped(note, "- ") for note in self.notes)])
+        rows = {name: pd.get_option(f"display.{name}") for name in ("max_rows", "min_rows", "max_colwidth")}
+        table = self.to_string(line_width=200, show_dimensions="truncate", **rows)
+        return "\n".join([printable_lines(table), *(wrapped(note, "- ") for note in self.notes)])
 
     def _repr_html_(self) -> str | None:
         table: str | None = super()._repr_html_()

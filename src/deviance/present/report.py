@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from deviance.data.columns import label
-from deviance.errors import DataError, DevianceWarning, NotDefinedError
+from deviance.data.levels import label
+from deviance.errors import DataError, NotDefinedError, collected_warnings
 from deviance.inference.fitted import Fitted
 from deviance.inference.grid import Variables, shown
 from deviance.present.checks import Checks
@@ -57,7 +56,7 @@ def report_of(
 def _picture(draw: Callable[[], tuple[Figure, str]]) -> list[Item]:
     """A figure that has no meaning for this model gives way to the reason."""
     try:
-        with warnings.catch_warnings(action="ignore", category=DevianceWarning):  # gaps in a curve speak for themselves
+        with collected_warnings():  # gaps in a curve speak for themselves
             return [Picture.captioned(draw)]
     except (NotDefinedError, DataError) as reason:
         return [f"A figure is left out. {reason}"]

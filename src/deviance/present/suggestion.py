@@ -9,8 +9,9 @@ from typing import Any
 
 import pandas as pd
 
+from deviance.errors import printable
 from deviance.present.markup import html_table, in_notebook
-from deviance.present.text import aligned, printable, wrapped
+from deviance.present.text import aligned, wrapped
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,6 +6,8 @@ import textwrap
 from collections.abc import Sequence
 from math import isfinite, isnan
 
+from deviance.errors import printable
+
 WIDTH = 100
 
 
@@ -21,11 +23,6 @@ def number(value: float, digits: int = 4) -> str:
 
 def pvalue(value: float) -> str:
     return "" if isnan(value) else "<0.0001" if value < 1e-4 else f"{value:.4f}"
-
-
-def printable(text: str) -> str:
-    """Users' names must not break a line or steer the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

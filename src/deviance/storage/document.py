@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,19 +13,33 @@ import numpy as np
 
 from deviance import __version__
 from deviance.arrays import Array
-from deviance.data.files.writing import replacing
+from deviance.data.files.writing import Output
 from deviance.errors import DataError
+from deviance.storage import migrations
 
 Document: TypeAlias = dict[str, Any]
 
 FORMAT = "deviance model"
 # The entry at position k turns the model of version k + 1 into that of version k + 2. Every change of
 # the format adds one, and a file of the new version to tests/files/saved.
-MIGRATIONS: list[Callable[[Document], Document]] = []
+MIGRATIONS: list[Callable[[Document], Document]] = [migrations.to_version_2]
 VERSION = len(MIGRATIONS) + 1
 
 
-def write(path: Path, model: Document) -> None:
+def _is_model(path: Path) -> bool:
+    with path.open("rb") as file:
+        if not file.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):  # and so spare a large table the parser
+            return False
+    try:
+        return bool(json.loads(path.read_bytes()).get("format") == FORMAT)
+    except (ValueError, RecursionError):
+        return False
+
+
+MODEL = Output("a saved model", _is_model)
+
+
+def write(path: Path, model: Document, inputs: Sequence[str] = ()) -> None:
     plain = _plain(model)
     document = {
         "format": FORMAT,
@@ -34,7 +48,7 @@ def write(path: Path, model: Document) -> None:
         "sha256": _checksum(plain),
         "model": plain,
     }
-    with replacing(path) as draft:
+    with MODEL.replacing(path, inputs) as draft:
         draft.write_text(json.dumps(document, indent=1, allow_nan=False) + "\n", "utf-8")
 
 

@@ -1,27 +1,56 @@
-"""A family as its name, arguments and link. One of the user's own is code, so only its name is stored."""
+"""A family as its name, arguments and link. One of the user's own is code, so it is known by a few of its values."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from deviance.arrays import Array
+from deviance.arrays import Array, PerRow
 from deviance.errors import FormulaError
 from deviance.families.base import Family
 from deviance.families.links import LINKS, BaseLink, PowerLink
 from deviance.families.registry import FAMILIES, as_family
+from deviance.families.response import Response
+from deviance.formula.own_functions import are_same
 from deviance.storage.document import Document
 
 # A link that is handed over again must give the saved means at these values of the predictor.
 _PROBES = np.array([-1.5, -0.25, 0.25, 1.5])
+_RESPONSES = np.array([0.0, 0.25, 0.75, 1.0, 2.0, 5.0])
 
 
-def family_entry(family: Family) -> Document:
-    """Of a family as it was given to `glm`, without the parts that further formulas add."""
+def family_entry(family: Family, fitted: Family) -> Document:
+    """Of a family as it was given to `glm`, without the parts that further formulas add to the `fitted` one."""
     is_own = family.name not in FAMILIES or not _is_built_in(family)
     arguments = {} if is_own else family.arguments
-    return {"name": family.name, "own": is_own, "arguments": arguments, "link": _link_entry(family.link)}
+    link, values = _link_entry(family.link), _values(fitted) if is_own else None
+    return {"name": family.name, "own": is_own, "arguments": arguments, "link": link, "values": values}
+
+
+def _values(family: Family) -> list[float]:
+    """The dispersion, and the mean, the variance and the likelihood at some predictors and responses."""
+    y = np.repeat(_RESPONSES[np.broadcast_to(family.support.allows(_RESPONSES), len(_RESPONSES))], len(_PROBES))
+    response = Response(y)
+    eta = [np.resize(_PROBES, len(y)), *(np.float64(k / 4) for k in range(1, len(family.predictors)))]
+    questions: list[Callable[[], PerRow]] = [
+        lambda: np.nan if family.dispersion is None else family.dispersion,
+        lambda: family.mean(eta),
+        lambda: family.variance(eta, response),
+        lambda: family.loglik(response, eta, 1.5) if family.has_likelihood else np.nan,
+    ]
+    values: list[float] = []
+    for question in questions:
+        with np.errstate(all="ignore"), suppress(Exception):  # the user's code need not answer for made-up rows
+            values += np.ravel(question()).tolist()
+    return values
+
+
+def require_same_family(entry: Document, family: Family) -> None:
+    if entry["values"] is not None and not are_same(_values(family), entry["values"]):
+        raise changed("family", entry["name"])
 
 
 def _is_built_in(family: Family) -> bool:
@@ -59,6 +88,13 @@ def family_from(entry: Document, own_family: Family | None, own_link: BaseLink |
     if not np.allclose(_means(family.link), link["means"], rtol=1e-9, atol=0, equal_nan=True):
         raise needed("link", link["name"], "link=...")
     return family
+
+
+def changed(kind: str, name: Any) -> FormulaError:
+    return FormulaError(
+        f"The {kind} {name!r} does not give the values that it gave when the model was fitted, so predictions would be "
+        f"wrong. Hand over the same {kind} as then, or fit again."
+    )
 
 
 def needed(kind: str, name: Any, argument: str) -> FormulaError:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 from deviance.families.base import Family
@@ -10,12 +9,14 @@ from deviance.families.links import BaseLink
 from deviance.families.registry import as_family
 from deviance.formula.coding import CodedTerm, Coding, Shape
 from deviance.formula.evaluate import Functions
+from deviance.formula.own_functions import are_same, probed
 from deviance.formula.syntax import Node, parse_expression
 from deviance.formula.terms import Formula
 from deviance.model.model import Model
 from deviance.model.specification import Specification
+from deviance.storage.columns import column_entries, meanings_from
 from deviance.storage.document import Document
-from deviance.storage.family import family_entry, family_from, needed
+from deviance.storage.family import changed, family_entry, family_from, needed, require_same_family
 
 _ARGUMENTS = (
     *("weights", "frequencies", "offset", "exposure", "zero_inflation", "hurdle", "dispersion"),
@@ -28,13 +29,14 @@ def model_entries(specification: Specification, model: Model) -> Document:
     codings = {p.source: coding for p, coding in zip(model.predictors, model.codings, strict=True) if coding}
     return {
         "call": {"formula": str(specification.formula), **{name: _argument(value) for name, value in given.items()}},
-        "family": family_entry(as_family(specification.family, specification.link)),
+        "family": family_entry(as_family(specification.family, specification.link), model.family),
         "response": {"name": model.response, "learned": model.family.learned},
         "formulas": {source: _coding_entry(coding) for source, coding in codings.items()},
         "offsets": [node.text for node in model.offsets],
         "offset_was_array": model.has_array_offset,
+        "columns": column_entries(model),
         "learned": model.learned,
-        "functions": sorted({name for name in _calls(model) if name in model.functions}),
+        "functions": sorted({call.value for call in _own_calls(model)}),
     }
 
 
@@ -43,11 +45,11 @@ def _argument(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else "an array"
 
 
-def _calls(model: Model) -> Iterator[str]:
-    """The functions that a prediction needs."""
-    for k, coding in enumerate(model.codings):
-        for node in (*(coding.formula.variables.values() if coding else ()), *model.offset_nodes(k)):
-            yield from (part.value for part in node.walk() if part.kind == "call")
+def _own_calls(model: Model) -> list[Node]:
+    """The calls of the user's own functions that a prediction needs."""
+    return [
+        part for node in model.nodes for part in node.walk() if part.kind == "call" and part.value in model.functions
+    ]
 
 
 def _coding_entry(coding: Coding) -> Document:
@@ -80,7 +82,8 @@ def model_from(
     )
     family = specification.full_family().with_learned(saved["response"]["learned"])
     codings = {source: _coding_from(entry) for source, entry in saved["formulas"].items()}
-    return specification, Model(
+    require_same_family(saved["family"], family)
+    model = Model(
         family,
         saved["response"]["name"],
         tuple(codings.get(predictor.source) for predictor in family.predictors),
@@ -88,7 +91,13 @@ def model_from(
         saved["offset_was_array"],
         saved["learned"],
         functions,
+        meanings_from(saved["columns"]),
     )
+    for call in _own_calls(model):
+        for probe in model.learned.get(call.text, ()):
+            if not are_same(probed(functions[call.value], call.words, probe["arguments"]), probe["result"]):
+                raise changed("function", call.value)
+    return specification, model
 
 
 def _nodes(texts: list[str]) -> tuple[Node, ...]:

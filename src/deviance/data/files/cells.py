@@ -15,8 +15,10 @@ from propcache.api import cached_property
 
 from deviance.arrays import Mask
 from deviance.data.files.grid import tidy
+from deviance.data.files.missing import without_codes
 from deviance.data.files.source import Source
-from deviance.data.files.spelling import SPELLINGS, Census, Reading, Seen
+from deviance.data.files.spelling import SPELLINGS, Reading, Seen, Tally, merged
+from deviance.data.levels import ERROR_CELL
 from deviance.errors import FormulaError
 
 _ANY_SPELLING = "|".join(SPELLINGS.values())
@@ -33,7 +35,6 @@ class Cells:
     def __init__(self, raw: Any, source: Source) -> None:
         self._raw, self._source = raw, source
         self._longest_word = max((len(word.encode()) for word in source.missing), default=0)
-        self._codes = [float(word) for word in source.missing if re.fullmatch(r"-?\d+(\.\d+)?", word)]
 
     def _without_missing(self, cells: Any) -> Any:
         if (pc.min(pc.binary_length(cells)).as_py() or 0) > self._longest_word:
@@ -47,7 +48,7 @@ class Cells:
         head = self._raw[:16].to_pylist()
         row = next((row for row, cell in enumerate(head) if cell and _DECIMAL.fullmatch(cell)), None)
         try:
-            return None if row is None or self._codes else (row, self._without_missing(self._raw).cast(pa.float64()))
+            return None if row is None else (row, self._without_missing(self._raw).cast(pa.float64()))
         except pa.ArrowInvalid:
             return None
 
@@ -62,13 +63,12 @@ class Cells:
             odd = pc.invert(pc.string_is_ascii(cells))
             cells = pc.replace_with_mask(cells, odd, pa.array(map(tidy, cells.filter(odd).to_pylist()), pa.string()))
         cells = self._without_missing(cells)
-        for code in self._codes:  # -999 also stands for -999.0
-            cells = pc.if_else(
-                _fit(cells, re.escape(f"{code:.15g}").replace(r"\.", "[.,]") + "([.,]0{1,2})?"), None, cells
-            )
-        return cells, encoded.indices
+        # A code is also looked for as text, since the column may hold dates or labels.
+        codes = (re.escape(f"{code:.15g}").replace(r"\.", "[.,]") + "([.,]00?)?" for code in self._source.missing_codes)
+        is_missing = _fit(cells, "|".join([ERROR_CELL, *codes]))
+        return pc.if_else(is_missing, None, cells) if is_missing.any() else cells, encoded.indices
 
-    def census(self, place: Callable[[int], str]) -> Census:
+    def tally(self, place: Callable[[int], str]) -> Tally:
         if self._decimals:
             row, values = self._decimals
             return {"decimal .": Seen(len(values) - values.null_count, self._raw[row].as_py(), place(row))}
@@ -124,7 +124,7 @@ class Cells:
 
     def values(self, reading: Reading) -> Any:
         if reading.kind == "decimal ." and self._decimals:
-            return self._decimals[1]
+            return without_codes(self._decimals[1], self._source)
         cells, rows = self._distinct
         if reading.kind == "truth":
             cells = pc.equal(pc.utf8_lower(cells), "true")
@@ -132,9 +132,31 @@ class Cells:
             is_given = self._source.dates and self._times(cells.drop_null(), self._source.dates).notna().all()
             times = self._times(cells, self._source.dates if is_given else "ISO8601")
             cells = pa.array(times.as_unit("us")).cast(pa.date32() if reading.kind == "date" else pa.timestamp("us"))
+        elif reading.kind == "duration":
+            cells = pa.array(pd.to_timedelta(cells.to_pylist()).as_unit("us"))
         elif reading.kind != "text":
-            cells = _numbers(cells, mark=reading.kind[-1])
+            cells = without_codes(_numbers(cells, mark=reading.kind[-1]), self._source)
         return cells.take(rows)
+
+
+class SheetCells(Cells):
+    """A sheet's `numbers` are taken as they are stored. Only its other cells are read as text."""
+
+    def __init__(self, raw: Any, numbers: Any, source: Source) -> None:
+        super().__init__(pc.if_else(pc.is_valid(numbers), None, raw), source)
+        self._numbers = without_codes(numbers, source)
+        self._shown = pc.if_else(pc.is_valid(self._numbers), raw, None)
+
+    def tally(self, place: Callable[[int], str]) -> Tally:
+        rows = np.flatnonzero(self._numbers.is_valid()).tolist()
+        stored = {"markless": Seen(len(rows), self._shown[rows[0]].as_py(), place(rows[0]))} if rows else {}
+        return merged(super().tally(place), stored)
+
+    def values(self, reading: Reading) -> Any:
+        others = super().values(reading)
+        if self._numbers.null_count == len(others):
+            return others
+        return pc.coalesce(self._shown if reading.kind == "text" else self._numbers, others)
 
 
 def _numbers(cells: Any, mark: str) -> Any:

@@ -8,20 +8,26 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from deviance.data.columns import label
+from deviance.data.levels import label, spelt_value
 from deviance.errors import DataError, FormulaError, require_choice
 
 STANDARD_INPUT = "-"
-# The key in an Arrow field's metadata for the reason why a model must not use that column as it is.
-DOUBT = b"deviance.doubt"
-Format = Literal["text", "parquet", "workbook"]
+Format = Literal["text", "parquet", "workbook", "labelled"]
 
 _FORMATS: dict[str, Format] = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook"),
+    **dict.fromkeys((".dta", ".sav", ".zsav"), "labelled"),
 }
+
+
+class Piece(NamedTuple):
+    """Some rows of a file, as two Arrow tables: what its cells mean, and the cells as they were written."""
+
+    values: Any
+    written: Any
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,7 @@ class Source:
     missing: Any = ("NA",)
     text: Any = ()
     levels: Mapping[str, Sequence[object]] = field(default_factory=dict)
+    known_text: Sequence[str] = ()  # the columns that a model was fitted to as text
 
     def __post_init__(self) -> None:
         for name in ("missing", "text"):  # each may be given as one value or several
@@ -53,6 +60,12 @@ class Source:
     @property
     def name(self) -> str:
         return shown(self.path)
+
+    @property
+    def missing_codes(self) -> list[float]:
+        """The numbers among `missing`. They are matched by value, so -999 also stands for -999.00."""
+        words = (word.replace(",", ".") if self.decimal == "," else word for word in self.missing)
+        return [float(value) for word in words if not word.isalpha() and (value := spelt_value(word))]
 
 
 def shown(path: str) -> str:
@@ -71,9 +84,7 @@ def expand(path: str) -> list[str]:
     """The local files that a path or a glob names, in order. They are all of one format."""
     local = os.path.expanduser(path)
     if os.path.isdir(local):
-        raise DataError(
-            f"{path} is a folder. Name a file, or several with a pattern such as {os.path.join(path, '*.csv')}."
-        )
+        return _parquet_files_in(local)
     if path == STANDARD_INPUT or os.path.exists(local):
         return [local]
     if not (paths := sorted(filter(os.path.isfile, glob.glob(local, recursive=True)))):
@@ -81,6 +92,16 @@ def expand(path: str) -> list[str]:
         raise DataError(f"There is no file {path}.{advice}")
     if other := next((other for other in paths if format_of(other) != format_of(paths[0])), None):
         raise DataError(f"{path} matches files of different formats: {paths[0]} and {other}.")
+    return paths
+
+
+def _parquet_files_in(folder: str) -> list[str]:
+    """Spark and Hive keep their own bookkeeping under names that start with an underscore."""
+    found = (name for name in glob.glob("**/*", root_dir=folder, recursive=True) if format_of(name) == "parquet")
+    names = [name for name in found if not any(part[0] == "_" and "=" not in part for part in name.split(os.sep))]
+    if not (paths := sorted(filter(os.path.isfile, (os.path.join(folder, name) for name in names)))):
+        pattern = os.path.join(folder, "*.csv")
+        raise DataError(f"{folder} is a folder without Parquet files. Name a file, or a pattern such as {pattern}.")
     return paths
 
 
@@ -100,7 +121,7 @@ def require_same_columns(names: Mapping[str, Sequence[str]]) -> None:
 
 
 @contextmanager
-def blaming(path: str, *faults: type[Exception]) -> Iterator[None]:
+def blaming(path: str, *faults: type[Exception], verb: str = "read") -> Iterator[None]:
     """Turn a library's complaint into an error that names the file."""
     expected: tuple[type[Exception], ...] = (OSError, *faults)
     try:
@@ -109,4 +130,4 @@ def blaming(path: str, *faults: type[Exception]) -> Iterator[None]:
         raise
     except expected as fault:
         cause = getattr(fault, "strerror", None) or str(fault).partition("\n")[0]
-        raise DataError(f"Cannot read {shown(path)}: {cause.rstrip('.')}.") from None
+        raise DataError(f"Cannot {verb} {shown(path)}: {cause.rstrip('.')}.") from None

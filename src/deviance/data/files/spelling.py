@@ -1,6 +1,6 @@
 """What a column of cells means: numbers, truth values, dates or labels, judged by all of its cells.
 
-A column that could mean two things stays text and carries a *doubt*: the message that a model gets
+A column that could mean two things stays text, marked as ambiguous with the message that a model gets
 if it uses that column. So a stray cell in a column that no formula names stops nothing.
 """
 
@@ -33,6 +33,7 @@ SPELLINGS = {
     "truth": "(?i:true|false)",
     "date": rf"{_ISO_DATE}([ T]00:00(:00)?)?",
     "time": rf"{_ISO_DATE}[ T]\d\d?:\d\d(:\d\d(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)?)?",
+    "duration": r"(-?\d+ days? [+]?|-)?\d+:[0-5]\d:[0-5]\d(\.\d+)?",
     "local date": rf"(\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?, \d{{4}})( .*)?",
     "total": "(?i:(grand )?totals?|sum|mean|average):?",
     "mark": f"(?i:{'|'.join(map(re.escape, MISSING_MARKS))})|#[A-Z/0]+[!?]?",
@@ -46,7 +47,7 @@ _NUMBERS = {
     *(f"{kind} {mark}" for kind in ("either", "decimal", "grouped") for mark in ".,"),
 }
 _NUMERALS = _NUMBERS | {"code"}
-_DATES = {"date", "time", "given date", "local date"}
+_DATES = {"date", "time", "given date", "local date", "duration"}
 
 
 class Seen(NamedTuple):
@@ -57,10 +58,11 @@ class Seen(NamedTuple):
     place: str  # of the example: its file and row
 
 
-Census = dict[str, Seen]
+# A column's cells, by their spellings.
+Tally = dict[str, Seen]
 
 
-class Doubt(NamedTuple):
+class Ambiguity(NamedTuple):
     seen: Seen
     reason: str
 
@@ -69,74 +71,84 @@ class Doubt(NamedTuple):
 
 
 class Reading(NamedTuple):
-    kind: Literal["text", "decimal .", "decimal ,", "truth", "date", "time"] = "text"
-    doubt: Doubt | None = None
+    kind: Literal["text", "decimal .", "decimal ,", "truth", "date", "time", "duration"] = "text"
+    ambiguity: Ambiguity | None = None
 
 
-def _marks_shown(census: Census) -> set[str]:
-    return {name[-1] for name in census if name[:-2] in ("decimal", "grouped")}
+def _marks_shown(tally: Tally) -> set[str]:
+    return {name[-1] for name in tally if name[:-2] in ("decimal", "grouped")}
 
 
-def decimal_mark(columns: list[Census], separator: str | None) -> str | None:
+def decimal_mark(columns: list[Tally], separator: str | None) -> str | None:
     """The one that a file's numbers show, or else the one that goes with its separator. None if they disagree."""
     if separator == ",":
         return "."
-    shown = {mark for census in columns if census.keys() <= _NUMERALS for mark in _marks_shown(census)}
+    shown = {mark for tally in columns if tally.keys() <= _NUMERALS for mark in _marks_shown(tally)}
     return None if len(shown) > 1 else shown.pop() if shown else "," if separator == ";" else "."
 
 
-def reading(name: str, census: Census, source: Source, usual_mark: str | None) -> Reading:
-    kinds = census.keys()
-    if name in source.text or name in source.levels:
+def reading(name: str, tally: Tally, source: Source, usual_mark: str | None) -> Reading:
+    kinds = tally.keys()
+    if name in source.text or name in source.levels or name in source.known_text:
         return Reading()
     if kinds <= _NUMBERS or (kinds <= _NUMERALS and not kinds <= {"code", "whole", "limit"}):
-        return _numbers(name, census, source, usual_mark)
-    if kinds == {"truth"}:
-        return Reading("truth")
+        return _numbers(name, tally, source, usual_mark)
+    if kinds in ({"truth"}, {"duration"}):
+        return Reading("truth" if "truth" in kinds else "duration")
     if kinds == {"given date"} and source.dates:
         has_clock = any(f"%{part}" in source.dates.replace("%-", "%") for part in "HI")
         return Reading("time" if has_clock else "date")
     if kinds <= {"date", "time"}:
         return Reading("time" if "time" in kinds else "date")
-    return Reading(doubt=_doubt(name, census, source))
+    return Reading(ambiguity=_ambiguity(name, tally, source))
 
 
-def _numbers(name: str, census: Census, source: Source, usual_mark: str | None) -> Reading:
-    shown, either = _marks_shown(census), {mark for mark in ".," if f"either {mark}" in census}
+def _numbers(name: str, tally: Tally, source: Source, usual_mark: str | None) -> Reading:
+    shown, either = _marks_shown(tally), {mark for mark in ".," if f"either {mark}" in tally}
     if len(shown) > 1:
-        point, comma = (census.get(f"decimal {mark}") or census[f"grouped {mark}"] for mark in ".,")
-        return Reading(doubt=Doubt(comma, f"but also {point.example!r}. Use one decimal mark in all its cells."))
-    if "decimal ," in census and usual_mark == "." and source.decimal != ",":
+        point, comma = (tally.get(f"decimal {mark}") or tally[f"grouped {mark}"] for mark in ".,")
+        return Reading(
+            ambiguity=Ambiguity(comma, f"but also {point.example!r}. Use one decimal mark in all its cells.")
+        )
+    if "decimal ," in tally and usual_mark == "." and source.decimal != ",":
         reason = f"whose comma may mark decimals or a list. Say {option('decimal', ',')} or {option('text', name)}."
-        return Reading(doubt=Doubt(census["decimal ,"], reason))
+        return Reading(ambiguity=Ambiguity(tally["decimal ,"], reason))
     mark = shown.pop() if shown else source.decimal or (usual_mark if either <= {usual_mark} else None)
-    if either and (mark is None or (either != {mark} and source.decimal != mark and f"grouped {mark}" not in census)):
+    if either and (mark is None or (either != {mark} and source.decimal != mark and f"grouped {mark}" not in tally)):
         unclear = min(either - {mark})
         reason = (
             f"whose {'comma' if unclear == ',' else 'point'} may mark decimals or thousands. Name the decimal mark: "
             f"{option('decimal', '.')} or {option('decimal', ',')}."
         )
-        return Reading(doubt=Doubt(census[f"either {unclear}"], reason))
+        return Reading(ambiguity=Ambiguity(tally[f"either {unclear}"], reason))
     return Reading("decimal ," if mark == "," else "decimal .")
 
 
-def _doubt(name: str, census: Census, source: Source) -> Doubt | None:
+def _ambiguity(name: str, tally: Tally, source: Source) -> Ambiguity | None:
     """Text that is more likely to be spoilt numbers or dates than the levels of a factor."""
 
-    def doubt(kind: str, reason: str, advice: str = "") -> Doubt:
-        advice = advice or option("missing", *source.missing, census[kind].example)
-        return Doubt(census[kind], f"{reason} {advice}. If the column holds labels, say {option('text', name)}.")
+    def ambiguity(kind: str, reason: str, advice: str = "") -> Ambiguity:
+        advice = advice or option("missing", *source.missing, tally[kind].example)
+        return Ambiguity(tally[kind], f"{reason} {advice}. If the column holds labels, say {option('text', name)}.")
 
     def are_most(kinds: set[str]) -> bool:
-        counts = {kind: seen.cells for kind, seen in census.items()}
+        counts = {kind: seen.cells for kind, seen in tally.items()}
         return sum(counts.get(kind, 0) for kind in kinds) >= 0.8 * sum(counts.values())
 
-    if "mark" in census and "word" not in census and len(census) > 1:
-        return doubt("mark", "which may mean missing. If so, say")
-    if "local date" in census and census.keys() <= _DATES:
-        return doubt("local date", "a date that needs its format, such as", option("dates", "%d/%m/%Y"))
-    if (odd := census.keys() - _NUMERALS) and (odd == {"dressed"} or are_most(_NUMERALS)):
-        return doubt(min(odd), "which is not a plain number. Correct it, or make it missing with")
-    if (odd := census.keys() - _DATES) and are_most(_DATES):
-        return doubt(min(odd), "which is not a date. Correct it, or make it missing with")
+    if "mark" in tally and "word" not in tally and len(tally) > 1:
+        return ambiguity("mark", "which may mean missing. If so, say")
+    if "local date" in tally and tally.keys() <= _DATES:
+        return ambiguity("local date", "a date that needs its format, such as", option("dates", "%d/%m/%Y"))
+    if (odd := tally.keys() - _NUMERALS) and (odd == {"dressed"} or are_most(_NUMERALS)):
+        return ambiguity(min(odd), "which is not a plain number. Correct it, or make it missing with")
+    if (odd := tally.keys() - _DATES) and are_most(_DATES):
+        return ambiguity(min(odd), "which is not a date or a time. Correct it, or make it missing with")
     return None
+
+
+def merged(*tallies: Tally) -> Tally:
+    total: Tally = {}
+    for tally in tallies:
+        for kind, seen in tally.items():
+            total[kind] = total[kind]._replace(cells=total[kind].cells + seen.cells) if kind in total else seen
+    return total

@@ -1,4 +1,4 @@
-"""Delimited text. DuckDB finds the separator, and PyArrow splits the lines into cells."""
+"""Delimited text, and tables that are lined up with spaces."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ import io
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,107 +18,137 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.csv
 
-from deviance.data.files.grid import HEAD_ROWS, Grid, header_row, tidy
+from deviance.data.files import compression
+from deviance.data.files.grid import HEAD_ROWS, Grid, GridRows, header_row, is_numeral, tidy
+from deviance.data.files.separators import SPACES, find_separator, records
 from deviance.data.files.source import STANDARD_INPUT, Source, blaming, option, shown
 from deviance.errors import DataError
 
 PIECE_BYTES = 4_000_000
-_SEPARATORS = ",;\t|"
+_BYTES_IN_A_CELL = 8
 
 
 def text_grid(path: str, source: Source, is_held: bool) -> Grid:
-    opened = _opener(path)
-    try:
-        with opened() as stream, io.TextIOWrapper(stream, source.encoding or "utf-8-sig") as text:
-            lines = list(islice(text, (source.skip or 0) + HEAD_ROWS))
-    except UnicodeError as fault:
-        raise _encoding_error(path, source, fault) from None
-    except LookupError:
-        raise DataError(f"There is no encoding {source.encoding!r}. Common ones are cp1252 and utf-16.") from None
-    separator = source.separator or _sniffed(path, "".join(lines[source.skip :]))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    records = [(list(map(tidy, row)), reader.line_num) for row in reader]
-    head = [row for row, _ in records]
+    file = _TextFile(path, source, _opener(path))
+    with file.lines() as text:
+        lines = list(islice(text, (source.skip or 0) + HEAD_ROWS))
+        separator = source.separator or find_separator(path, lines[source.skip :])
+        rows = list(records(lines, separator))
+    head = [list(map(tidy, row)) for row, _ in rows]
     at = header_row(path, head, source.skip)
-    names, below = head[at], [row for row in head[at + 1 :] if any(row)]
-    if separator in "\t " and below and all(len(row) == len(names) + 1 and row[-1] for row in below):
-        names = ["", *names]  # R's write.table gives its row names no cell in the header
+    names, below, skip = head[at], [row for row in head[at + 1 :] if any(row)], rows[at][1]
+    if _has_row_names(names, below, is_quoted=lines[skip - 1].lstrip().startswith('"')):
+        names = ["", *names]
     if below and not source.separator:
         _require_split(path, names, below[0])
-    empty = pa.schema((f"c{j}", pa.string()) for j in range(len(names))).empty_table()
+    schema = pa.schema((f"c{j}", pa.string()) for j in range(len(names)))
     if not below and len(lines) < HEAD_ROWS:
-        return Grid(path, names, lambda: [empty], separator)
-    pieces = partial(_pieces, path, source, opened, separator, records[at][1], empty, is_held)
-    return Grid(path, names, pieces, separator, is_held)
+        return Grid(path, names, lambda: [GridRows(schema.empty_table())], separator)
+    read = file.aligned if separator == SPACES else partial(file.delimited, separator, is_held)
+    return Grid(path, names, lambda: map(GridRows, read(skip, schema)), separator, is_held)
+
+
+def _has_row_names(names: list[str], below: list[list[str]], is_quoted: bool) -> bool:
+    """R's `write.table` gives its row names no cell in the header. They all differ, and are counts or else labels.
+
+    A lone name without quotation marks may as well head one column of numbers with decimal commas.
+    """
+    if not below or any(len(row) != len(names) + 1 for row in below) or not (is_quoted or names[1:]):
+        return False
+    first = {row[0] for row in below}
+    are_names = all(map(str.isdigit, first)) or not any(map(is_numeral, first)) or is_quoted
+    return are_names and len(first) == len(below) and any(row[-1] for row in below)
 
 
 def _opener(path: str) -> Callable[[], Any]:
-    """PyArrow decompresses by the file's extension. A pipe can be read only once, so its bytes are kept."""
+    """A pipe can be read only once, so its bytes are kept."""
     if path != STANDARD_INPUT and os.path.isfile(path):
-        return partial(pa.input_stream, path)
-    return partial(pa.BufferReader, sys.stdin.buffer.read() if path == STANDARD_INPUT else Path(path).read_bytes())
+        return partial(compression.opened, path, "r")
+    with blaming(path):
+        return partial(pa.BufferReader, sys.stdin.buffer.read() if path == STANDARD_INPUT else Path(path).read_bytes())
 
 
-def _sniffed(path: str, head: str) -> str:
-    """DuckDB is asked only if there is a choice: marks within cells can mislead it, and it is slow to start."""
-    present = [mark for mark in _SEPARATORS if mark in head]
-    present = [mark for mark in present if all(mark in line for line in head.split("\n") if line.strip())] or present
-    if len(present) < 2:
-        return "".join(present) or ","
-    import duckdb
+@dataclass(frozen=True)
+class _TextFile:
+    path: str
+    source: Source
+    opener: Callable[[], Any]
 
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with tempfile.TemporaryDirectory(prefix="deviance-") as folder, duckdb.connect(config=offline) as connection:
-        (sample := Path(folder, "head.csv")).write_text(head, "utf-8")
-        sniff = "SELECT Delimiter FROM sniff_csv(?, all_varchar = true, ignore_errors = true)"
-        try:
-            return str(connection.execute(sniff, [str(sample)]).fetchall()[0][0])
-        except duckdb.Error:
-            advice = f"Name it, such as {option('separator', present[0])}."
-            raise DataError(f"The separator of the cells in {shown(path)} could not be found. {advice}") from None
+    @contextmanager
+    def _stream(self) -> Iterator[Any]:
+        with blaming(self.path, csv.Error, pa.ArrowException, *compression.FAULTS), self.opener() as stream:
+            try:
+                yield stream
+            except (pa.ArrowInvalid, UnicodeError) as fault:
+                if isinstance(fault, UnicodeError) or "invalid UTF8" in str(fault):
+                    raise _encoding_error(self.path, self.source, fault) from None
+                raise
+
+    @contextmanager
+    def lines(self) -> Iterator[Iterator[str]]:
+        with self._stream() as stream:
+            try:
+                text = io.TextIOWrapper(stream, self.source.encoding or "utf-8-sig")
+            except LookupError:
+                encoding = self.source.encoding
+                raise DataError(f"There is no encoding {encoding!r}. Common ones are cp1252 and utf-16.") from None
+            with text:
+                yield text
+
+    def aligned(self, skip: int, schema: Any) -> Iterator[Any]:
+        """The rows below the first `skip` lines, split at runs of spaces."""
+        with self.lines() as text:
+            rows = self._aligned_rows(text, skip, len(schema))
+            while batch := list(islice(rows, PIECE_BYTES // (_BYTES_IN_A_CELL * len(schema)) + 1)):
+                yield pa.table(list(zip(*batch, strict=True)), schema=schema)
+        yield schema.empty_table()
+
+    def _aligned_rows(self, text: Iterator[str], skip: int, width: int) -> Iterator[list[str]]:
+        *_, header = islice(text, skip)
+        for number, line in enumerate(text, skip + 1):
+            row = next(records([line], SPACES))[0] if '"' in line else line.split()
+            if 0 < len(row) < width and "  " not in header:  # after single spaces, an empty cell shows as two
+                row = next(csv.reader([line], delimiter=" "))
+            if len(row) == width:
+                yield row
+            elif row:
+                raise _ragged_error(self.path, number, line, len(row), width, SPACES)
+
+    def delimited(self, separator: str, is_held: bool, skip: int, schema: Any) -> Iterator[Any]:
+        ragged = []
+
+        def on_ragged(row: Any) -> str:
+            if not row.text.replace(separator, "").strip():
+                return "skip"
+            ragged.append(_ragged_error(self.path, row.number, row.text, row.actual_columns, len(schema), separator))
+            return "error"
+
+        reading = pyarrow.csv.ReadOptions(
+            use_threads=False,  # or it would not know the numbers of lines
+            block_size=PIECE_BYTES,
+            skip_rows=skip,
+            column_names=schema.names,
+            encoding=self.source.encoding or "utf8",
+        )
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_ragged
+        )
+        options = reading, parsing, pyarrow.csv.ConvertOptions(column_types=schema)
+        with self._stream() as stream:
+            try:
+                if is_held:
+                    yield pyarrow.csv.read_csv(stream, *options)
+                else:
+                    yield from map(pa.table, pyarrow.csv.open_csv(stream, *options))
+                    yield schema.empty_table()
+            except pa.ArrowInvalid as fault:
+                raise (ragged[0] if ragged else fault) from None
 
 
-def _pieces(
-    path: str, source: Source, opened: Callable[[], Any], separator: str, skip: int, empty: Any, is_held: bool
-) -> Iterator[Any]:
-    ragged = []
-
-    def on_ragged(row: Any) -> str:
-        if not row.text.replace(separator, "").strip():
-            return "skip"
-        ragged.append(row)
-        return "error"
-
-    reading = pyarrow.csv.ReadOptions(
-        use_threads=False,  # or it would not know the numbers of lines
-        block_size=PIECE_BYTES,
-        skip_rows=skip,
-        column_names=empty.column_names,
-        encoding=source.encoding or "utf8",
-    )
-    parsing = pyarrow.csv.ParseOptions(
-        delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_ragged
-    )
-    options = reading, parsing, pyarrow.csv.ConvertOptions(column_types=empty.schema)
-    with blaming(path, pa.ArrowException), opened() as stream:
-        try:
-            if is_held:
-                yield pyarrow.csv.read_csv(stream, *options)
-            else:
-                yield from map(pa.table, pyarrow.csv.open_csv(stream, *options))
-                yield empty
-        except (pa.ArrowInvalid, UnicodeError) as fault:
-            if ragged:
-                raise _ragged_error(path, ragged[0], separator) from None
-            if isinstance(fault, UnicodeError) or "invalid UTF8" in str(fault):
-                raise _encoding_error(path, source, fault) from None
-            raise
-
-
-def _ragged_error(path: str, row: Any, separator: str) -> DataError:
+def _ragged_error(path: str, number: int, line: str, cells: int, width: int, separator: str) -> DataError:
     return DataError(
-        f"Line {row.number:,} of {shown(path)} has {'more' if row.actual_columns > row.expected_columns else 'fewer'} "
-        f"cells than the header's {row.expected_columns}: {row.text.strip()[:80]!r}. Correct or remove it. If the "
+        f"Line {number:,} of {shown(path)} has {'more' if cells > width else 'fewer'} "
+        f"cells than the header's {width}: {line.strip()[:80]!r}. Correct or remove it. If the "
         f"header or the separator ({separator!r}) was mistaken, give the right one, as in {option('skip', 2)} or "
         f"{option('separator', ';')}."
     )
@@ -136,7 +167,7 @@ def _encoding_error(path: str, source: Source, fault: Exception) -> DataError:
 
 
 def _require_split(path: str, names: list[str], first: list[str]) -> None:
-    """A separator that is left both in the header and below it shows that DuckDB took the wrong one."""
+    """A separator that is left both in the header and below it shows that the wrong one was taken."""
     for mark in ";\t" if len(names) > 1 else ";\t, ":
         if (joined := [name for name in names if mark in name]) and any(mark in cell for cell in first):
             raise DataError(

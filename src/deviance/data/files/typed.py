@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import csv
-import os
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from deviance.data import marks
 from deviance.data.files import spelling
-from deviance.data.files.cells import Cells
-from deviance.data.files.grid import Grid
-from deviance.data.files.source import DOUBT, Source, blaming, format_of, require_same_columns, shown
-from deviance.data.files.spelling import Census, Doubt
+from deviance.data.files.cells import Cells, SheetCells
+from deviance.data.files.compression import text_bytes
+from deviance.data.files.grid import Grid, GridRows
+from deviance.data.files.source import Piece, Source, format_of, require_same_columns, shown
+from deviance.data.files.spelling import Ambiguity, Tally, merged
 from deviance.data.files.text import text_grid
 from deviance.data.parallel import each
 from deviance.data.progress import Progress
@@ -24,35 +24,48 @@ from deviance.errors import DataError, warn
 
 # Less text than this stays in memory between the passes, and so is parsed only once.
 HELD_BYTES = 64_000_000
-_GZIP_RATIO = 8
 
 
-def typed_batches(paths: list[str], source: Source, rows: int) -> Generator[Any, None, None]:
-    """At least one, even if there are no rows."""
-    size = sum(
-        os.path.getsize(path) * (_GZIP_RATIO if path.endswith(".gz") else 1) for path in filter(os.path.isfile, paths)
-    )
-    with Progress() as progress:
-        progress.begin("Finding the columns' types", None)
-        files = [_File(_grid(path, source, size < HELD_BYTES), source, progress) for path in paths]
-    require_same_columns({file.grid.path: file.names for file in files})
-    names = files[0].names
-    columns = [file.columns_named(names) for file in files]
-    censuses = [
-        _merged(*(file.censuses[at[k]] for file, at in zip(files, columns, strict=True))) for k in range(len(names))
-    ]
-    separators = {file.grid.separator for file in files}
-    mark = spelling.decimal_mark(censuses, None if len(separators) > 1 else separators.pop())
-    readings = [spelling.reading(name, census, source, mark) for name, census in zip(names, censuses, strict=True)]
-    doubts = [r.doubt and {DOUBT: r.doubt.message(name)} for name, r in zip(names, readings, strict=True)]
-    for file, at in zip(files, columns, strict=True):
-        for piece, n in file.pieces():
-            arrays = _each(n, [partial(piece[j].values, reading) for j, reading in zip(at, readings, strict=True)])
-            fields = (
-                pa.field(name, a.type, metadata=doubt) for name, a, doubt in zip(names, arrays, doubts, strict=True)
-            )
-            table = pa.Table.from_arrays(arrays, schema=pa.schema(fields))
-            yield from (table.slice(start, rows) for start in range(0, max(n, 1), rows))
+class TypedFiles:
+    def __init__(self, paths: list[str], source: Source) -> None:
+        is_held = text_bytes(paths) < HELD_BYTES
+        with Progress() as progress:
+            progress.begin("Finding the columns' types", None)
+            self._files = files = [_File(_grid(path, source, is_held), source, progress) for path in paths]
+        has_row_names = all(file.has_row_names for file in files)
+        if any(file.grid.names[file.used[0]] for file in files):  # row names that only some files have are no column
+            for file in files:
+                file.used = file.used[file.has_row_names :]
+        require_same_columns({file.grid.path: file.names for file in files})
+        names = files[0].names
+        self._places = [file.columns_named(names) for file in files]
+        tallies = [
+            merged(*(file.tallies[at[k]] for file, at in zip(files, self._places, strict=True)))
+            for k in range(len(names))
+        ]
+        separators = {file.grid.separator for file in files}
+        mark = spelling.decimal_mark(tallies, None if len(separators) > 1 else separators.pop())
+        self._readings = [
+            spelling.reading(name, tally, source, mark) for name, tally in zip(names, tallies, strict=True)
+        ]
+        self._marks = [
+            {marks.AMBIGUOUS: reading.ambiguity.message(name)} if reading.ambiguity else {}
+            for name, reading in zip(names, self._readings, strict=True)
+        ]
+        self._marks[0] |= {marks.ROW_NAMES: ""} if has_row_names else {}
+
+    def pieces(self, rows: int) -> Iterator[Piece]:
+        first = self._files[0]
+        headings = [first.grid.names[j] for j in first.used]
+        for file, at in zip(self._files, self._places, strict=True):
+            for texts, columns in file.pieces():
+                jobs = [partial(columns[j].values, reading) for j, reading in zip(at, self._readings, strict=True)]
+                arrays = _each(len(texts), jobs)
+                described = zip(first.names, arrays, self._marks, strict=True)
+                schema = pa.schema(pa.field(name, array.type, metadata=marked) for name, array, marked in described)
+                values, written = pa.Table.from_arrays(arrays, schema=schema), texts.select(at).rename_columns(headings)
+                for start in range(0, max(len(texts), 1), rows):
+                    yield Piece(values.slice(start, rows), written.slice(start, rows))
 
 
 def _grid(path: str, source: Source, is_held: bool) -> Grid:
@@ -60,70 +73,77 @@ def _grid(path: str, source: Source, is_held: bool) -> Grid:
         from deviance.data.files.workbook import sheet_grid
 
         return sheet_grid(path, source)
-    with blaming(path, csv.Error, pa.ArrowException):
-        return text_grid(path, source, is_held)
+    return text_grid(path, source, is_held)
 
 
-def _each(n_rows: int, jobs: list[Callable[[], Any]]) -> list[Any]:
+def _each(n_rows: int, jobs: list[Any]) -> list[Any]:
     return list(each(lambda job: job(), jobs)) if n_rows > 20_000 else [job() for job in jobs]
 
 
+class _Rows(NamedTuple):
+    texts: Any  # an Arrow table
+    columns: list[Cells]
+
+
 class _File:
-    """A grid, with a count of the ways in which each column's cells are spelt."""
+    """A grid, with a tally of the ways in which each column's cells are spelt."""
 
     def __init__(self, grid: Grid, source: Source, progress: Progress) -> None:
         self.grid, self._source = grid, source
         self._held = list(self._read()) if grid.is_held else None
-        self.censuses: list[Census] = [{} for _ in grid.names]
-        start = 0
-        for piece, n in self.pieces():
-            found = _each(n, [partial(cells.census, partial(self._place, start)) for cells in piece])
-            self.censuses = list(map(_merged, self.censuses, found))
-            self._require_closed_quotes(piece, start)
-            start += n
-            progress.advance(n)
-        used = [j for j, name in enumerate(grid.names) if name or self.censuses[j]]
-        self._columns = used if grid.names[used[0]] else used[1:]  # R and pandas leave their row names unnamed
-        self.names = [grid.names[j] or f"column{j + 1}" for j in self._columns]
-        for name, j in zip(self.names, self._columns, strict=True):
-            if (seen := self.censuses[j].get("total")) and seen.cells == 1:
-                warn(Doubt(seen, "and was read as data. If that row sums up the others, remove it.").message(name))
+        self.tallies: list[Tally] = [{} for _ in grid.names]
+        start, repeats = 0, set[int]()
+        for texts, columns in self.pieces():
+            found = _each(len(texts), [partial(cells.tally, partial(self._place, start)) for cells in columns])
+            self.tallies = list(map(merged, self.tallies, found))
+            self._require_closed_quotes(columns, start)
+            unnamed = (j for j, name in enumerate(grid.names) if not name and j not in repeats)
+            repeats.update([j for j in unnamed if pc.count_distinct(texts[j]).as_py() < len(texts)])
+            start += len(texts)
+            progress.advance(len(texts))
+        self.used = [j for j, name in enumerate(grid.names) if name or self.tallies[j]]
+        # R and pandas leave their row names unnamed. Labels that repeat, and measurements, are data.
+        first = self.used[0]
+        is_measured = any(kind.startswith(("decimal", "either")) for kind in self.tallies[first])
+        self.has_row_names = not (grid.names[first] or first in repeats or is_measured)
+        for name, j in zip(self.names, self.used, strict=True):
+            if (seen := self.tallies[j].get("total")) and seen.cells == 1:
+                warn(Ambiguity(seen, "and was read as data. If that row sums up the others, remove it.").message(name))
 
-    def pieces(self) -> Iterator[tuple[list[Cells], int]]:
-        """Each with its number of rows."""
+    @property
+    def names(self) -> list[str]:
+        return [self.grid.names[j] or f"column{j + 1}" for j in self.used]
+
+    def pieces(self) -> Iterator[_Rows]:
         return iter(self._held or self._read())
 
-    def _read(self) -> Iterator[tuple[list[Cells], int]]:
-        for table in map(_without_blank_rows, self.grid.pieces()):
-            yield [Cells(column, self._source) for column in table.columns], table.num_rows
+    def _read(self) -> Iterator[_Rows]:
+        for texts, numbers in map(_without_blank_rows, self.grid.pieces()):
+            if numbers is None:
+                yield _Rows(texts, [Cells(column, self._source) for column in texts.columns])
+            else:
+                pairs = zip(texts.columns, numbers.columns, strict=True)
+                yield _Rows(texts, [SheetCells(*pair, source=self._source) for pair in pairs])
 
     def _place(self, start: int, row: int) -> str:
         return f"{shown(self.grid.path)}, data row {start + row + 1:,}"
 
-    def _require_closed_quotes(self, piece: list[Cells], start: int) -> None:
-        for cells in piece if self.grid.separator else ():
-            if found := cells.swallowed_rows(str(self.grid.separator), len(piece)):
+    def _require_closed_quotes(self, columns: list[Cells], start: int) -> None:
+        for cells in columns if self.grid.separator else ():
+            if found := cells.swallowed_rows(str(self.grid.separator), len(columns)):
                 raise DataError(
                     f"In {self._place(start, found[0])} has a cell that runs over whole lines: {found[1][:80]!r}. "
                     "Close or remove the quotation mark at its start. If the text is meant, use a workbook."
                 )
 
     def columns_named(self, names: list[str]) -> list[int]:
-        return self._columns if names == self.names else [self._columns[self.names.index(name)] for name in names]
+        return self.used if names == self.names else [self.used[self.names.index(name)] for name in names]
 
 
-def _without_blank_rows(table: Any) -> Any:
-    is_blank = np.ones(table.num_rows, dtype=bool)
-    for column in table.columns:
+def _without_blank_rows(rows: GridRows) -> GridRows:
+    is_blank = np.ones(rows.texts.num_rows, dtype=bool)
+    for column in rows.texts.columns:
         is_blank &= np.asarray(pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True))
         if not is_blank.any():
-            return table
-    return table.filter(~is_blank)
-
-
-def _merged(*censuses: Census) -> Census:
-    merged: Census = {}
-    for census in censuses:
-        for kind, seen in census.items():
-            merged[kind] = merged[kind]._replace(cells=merged[kind].cells + seen.cells) if kind in merged else seen
-    return merged
+            return rows
+    return GridRows(*(None if table is None else table.filter(~is_blank) for table in rows))

@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from deviance.arrays import Array
-from deviance.data.columns import Column, Factor, label
+from deviance.data.columns import Column, Factor
+from deviance.data.levels import label
 from deviance.diagnostics.evidence import SEED
 from deviance.errors import FormulaError, NotDefinedError
 from deviance.inference.fitted import Fitted

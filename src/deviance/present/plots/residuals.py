@@ -12,7 +12,7 @@ from propcache.api import cached_property
 from scipy import special
 
 from deviance.arrays import Array, Integers, per_row
-from deviance.data.columns import label
+from deviance.data.levels import label
 from deviance.diagnostics.evidence import SEED, Evidence
 from deviance.diagnostics.influence import is_screened, screened_distances
 from deviance.engine.rows import RowsInMemory
@@ -52,7 +52,7 @@ def row_labels(fitted: Fitted, rows: Integers) -> list[str]:
     """Short names for some fitted rows. Those of a file are counted from 1."""
     table = fitted.cases.table
     labels = table.index[fitted.cases.in_table(rows)]
-    return [label(name) for name in (labels + 1 if table.is_file else labels)]
+    return [label(name) for name in (labels + 1 if table.paths else labels)]
 
 
 def binned(x: Array, y: Array, bins: int) -> tuple[Array, Array, Array]:

@@ -1,6 +1,6 @@
 """What a model must learn from all rows of a partitioned table, gathered without holding them.
 
-Levels are learned from *witnesses*: a few raw rows that between them show every level. The code for a
+Levels are learned from examples: a few raw rows that between them show every level. The code for a
 table in memory then runs on those, and so finds the same levels in the same order.
 """
 
@@ -27,13 +27,14 @@ from deviance.formula.samples import Sample, SampleInMemory, ScatteredSample
 from deviance.formula.syntax import Node
 from deviance.formula.terms import Formula
 from deviance.formula.values import Matrix, Variable, column
-from deviance.model.frame import Dropped, Frame, as_node, is_expression
+from deviance.model.dropped import Dropped
+from deviance.model.frame import Frame, as_node, is_expression
 from deviance.model.specification import ROW_ARGUMENTS, Specification
 from deviance.model.variables import Variables
 
 R = TypeVar("R")
 
-MAX_WITNESSES = 5_000_000
+MAX_EXAMPLES = 5_000_000
 _POOL_ROWS = 4096
 
 
@@ -74,7 +75,7 @@ class Evaluator:
 
 
 @dataclass(frozen=True)
-class _Teacher:
+class _WholeTable:
     """Answers a formula's functions about a whole column, by passes that read only what it is made from."""
 
     table: PartitionedTable
@@ -90,12 +91,12 @@ class _Teacher:
         columns = self._columns(node, *([] if counted is None else [as_node(str(counted), self.table)]))
         return ScatteredSample(lambda function: self.table.each(partial(_ask, self.evaluator, node, function), columns))
 
-    def witnessed(self, node: Node) -> Variable:
-        def witnesses(piece: Table) -> Table:
+    def distinct(self, node: Node) -> Variable:
+        def examples(piece: Table) -> Table:
             return piece.rows(_one_of_each(evaluator.scope(piece).variable(node)))
 
         evaluator = self.evaluator
-        return evaluator.scope(_gathered(self.table.each(witnesses, self._columns(node)), witnesses)).variable(node)
+        return evaluator.scope(_gathered(self.table.each(examples, self._columns(node)), examples)).variable(node)
 
 
 def _ask(evaluator: Evaluator, node: Node, function: Callable[[SampleInMemory], R], piece: Table) -> R:
@@ -113,19 +114,19 @@ def _one_of_each(values: Any, most: int | None = None) -> Integers:
 
 
 def _gathered(parts: Iterator[Table], thinned: Callable[[Table], Table]) -> Table:
-    """Join the witnesses of all pieces, dropping now and then those that show nothing new."""
+    """Join the examples of all pieces, dropping now and then those that show nothing new."""
     held, limit = [], 50_000
     for part in parts:
         held.append(part)
         if sum(table.n_rows for table in held) > limit:
             held = [thinned(joined(held))]
             limit = max(limit, 2 * held[0].n_rows)
-            if held[0].n_rows > MAX_WITNESSES:
-                raise DataError(f"The factors and clusters have over {MAX_WITNESSES:,} levels, which is the limit.")
+            if held[0].n_rows > MAX_EXAMPLES:
+                raise DataError(f"The factors and clusters have over {MAX_EXAMPLES:,} levels, which is the limit.")
     return joined(held)
 
 
-def _witnesses(variables: Variables) -> Table:
+def _examples(variables: Variables) -> Table:
     """Rows that show every level and cluster, and the kinds of value that the response and the weights take."""
     rows = [
         _one_of_each(value)
@@ -144,46 +145,47 @@ def _raw(variables: Variables, rows: Integers) -> Table:
 
 
 @dataclass
-class Survey:
+class Overview:
     nobs: int
     left_out: Integers
     dropped: Dropped
-    witnesses: Table
+    examples: Table
     pool: Table  # usable rows from all over the table
 
 
-def _survey_piece(evaluator: Evaluator, share: float, piece: Table) -> Survey:
+def _overview_of(evaluator: Evaluator, share: float, piece: Table) -> Overview:
     variables = evaluator(piece)
     size = min(int(share * variables.n) + 1, variables.n)
     pool = spread_rows(variables.n, size) if size else np.zeros(0, dtype=int)
-    return Survey(
+    return Overview(
         variables.nobs,
         piece.index[0] + variables.left_out,
         variables.dropped,
-        _witnesses(variables),
+        _examples(variables),
         _raw(variables, pool),
     )
 
 
-def survey(table: PartitionedTable, evaluator: Evaluator) -> Survey:
-    """Teach the formula's functions, and then see in one pass which rows can be used and what they show."""
+def first_pass(table: PartitionedTable, evaluator: Evaluator) -> Overview:
+    """Let the formula's functions learn, and then see in one pass which rows can be used and what they show."""
     for name in evaluator.columns:
         table.require(name)
     table.open(evaluator.columns)
     nothing = table.without_rows(evaluator.columns)
-    taught = replace(evaluator.scope(nothing), teacher=_Teacher(table, evaluator))
-    Variables(evaluator.arguments(nothing), evaluator.formulas, taught)  # evaluating them is what asks the teacher
+    scope = evaluator.scope(nothing)
+    scope.whole = _WholeTable(table, evaluator)
+    Variables(evaluator.arguments(nothing), evaluator.formulas, scope)  # evaluating the functions makes them learn
 
-    whole = Survey(0, np.zeros(0, dtype=int), Dropped(), nothing, nothing)
+    whole = Overview(0, np.zeros(0, dtype=int), Dropped(), nothing, nothing)
     pools, left_out = [], []
 
-    def witnesses() -> Iterator[Table]:
-        for part in table.each(partial(_survey_piece, evaluator, _POOL_ROWS / table.n_rows), evaluator.columns):
+    def examples() -> Iterator[Table]:
+        for part in table.each(partial(_overview_of, evaluator, _POOL_ROWS / table.n_rows), evaluator.columns):
             whole.nobs += part.nobs
             whole.dropped.add(part.dropped)
             pools.append(part.pool)
             left_out.append(part.left_out)
-            yield part.witnesses
+            yield part.examples
 
-    found = _gathered(witnesses(), lambda rows: _witnesses(evaluator(rows)))
-    return replace(whole, left_out=np.concatenate(left_out), witnesses=found, pool=joined(pools))
+    found = _gathered(examples(), lambda rows: _examples(evaluator(rows)))
+    return replace(whole, left_out=np.concatenate(left_out), examples=found, pool=joined(pools))

@@ -246,6 +246,10 @@ class Family:
         """Where phi is estimated: two derivatives of the saturated log-likelihood by log phi."""
         raise NotImplementedError
 
+    def dispersion_guesses(self, pool: Response) -> list[float]:
+        """Where phi is estimated: values near which its likelihood may have another maximum than the usual one."""
+        return []
+
     def repeats(self, response: Response) -> PerRow:
         """How many times its prior weight makes each row's log-probability count in the log-likelihood."""
         return 1.0 if self.row_weights(response) is None else response.weight

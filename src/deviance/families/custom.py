@@ -14,7 +14,7 @@ from deviance.families.dual import Derivative
 from deviance.families.exponential import ExponentialDispersion
 from deviance.families.links import POSITIVE, REALS, BaseLink, Interval, as_link, from_reals, limits_of
 from deviance.families.response import Response, Support, is_whole
-from deviance.families.stages import Eta, Jet, Stages, through
+from deviance.families.stages import Eta, IdentityJet, Jet, Stages, through
 
 
 class _Canonical(BaseLink):
@@ -111,7 +111,7 @@ class ExponentialFamily(ExponentialDispersion):
     def _natural(self, eta: PerRow) -> Jet:
         """theta as a function of eta."""
         if self.link is self._theta:
-            return Jet(eta, 1, 0)
+            return IdentityJet(eta)
         mu = self.link.mean(eta)
         theta = self._theta(mu.value)
         _, variance, skew = self._theta.mean(theta)

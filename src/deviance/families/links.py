@@ -12,7 +12,7 @@ from deviance.arrays import PerRow
 from deviance.errors import FormulaError, suggestion
 from deviance.families.dual import Derivative
 from deviance.families.special import softplus
-from deviance.families.stages import Jet, Stages
+from deviance.families.stages import IdentityJet, Jet, Stages
 
 Interval = tuple[float, float]
 REALS: Interval = (-np.inf, np.inf)
@@ -101,7 +101,7 @@ class Log(BaseLink):
         return -np.expm1(eta)
 
     def log_mean(self, eta: PerRow) -> Jet:
-        return Jet(eta, 1, 0)
+        return IdentityJet(eta)
 
 
 class PowerLink(BaseLink):
@@ -127,7 +127,7 @@ class PowerLink(BaseLink):
 
     def mean(self, eta: PerRow) -> Jet:
         if self.k == 1:
-            return Jet(eta, 1, 0)
+            return IdentityJet(eta)
         mu = self.inverse(eta)
         slope = mu / (self.k * eta)
         return Jet(mu, slope, slope * (1 / self.k - 1) / eta)

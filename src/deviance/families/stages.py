@@ -37,6 +37,13 @@ class Jet(NamedTuple):
         return Jet(self.value, -self.slope, self.curvature)
 
 
+class IdentityJet(Jet):
+    """That of x -> x. The chain rule passes over it, so a constant information stays one number for all rows."""
+
+    def __new__(cls, x: PerRow) -> IdentityJet:
+        return super().__new__(cls, x, 1.0, 0.0)
+
+
 def information_of(stages: Stages) -> Pairs:
     information: Pairs = next(islice(stages, 2, None))
     return information
@@ -44,9 +51,7 @@ def information_of(stages: Stages) -> Pairs:
 
 def through(inner: Jet, stages: Stages) -> Stages:
     """The chain rule: `stages` differentiate by inner.value, and the result by what that depends on."""
-    if isinstance(inner.slope, int):  # links mark the identity with whole numbers
-        return stages
-    return _chained(inner, stages)
+    return stages if isinstance(inner, IdentityJet) else _chained(inner, stages)
 
 
 def _chained(inner: Jet, stages: Stages) -> Stages:

@@ -42,7 +42,8 @@ def with_deviance(data):
     fit = dv.glm(FORMULA, data, "poisson", exposure="years")
     table = fit._fitted.cases.table
     return {"coef": list(fit.coef), "se": list(fit.se)} | {
-        key: getattr(table, key, None) for key in ("passes", "bytes_sent")
+        "passes": getattr(table, "passes", None),
+        "bytes_sent": getattr(getattr(table, "store", None), "bytes_sent", None),
     }
 
 

@@ -1,8 +1,10 @@
 """Files, queries and clusters give the fit of the same rows in memory."""
 
 import os
+import pickle
 import tempfile
 import warnings
+from contextlib import contextmanager, nullcontext
 
 import dask.dataframe as dd
 import duckdb
@@ -227,13 +229,58 @@ def test_a_cluster_that_loses_a_worker(tmp_path):
         return x
 
     formula, options = "y ~ poly(x, 2) + region + fatal(age)", {"family": "negative_binomial", "cluster": "firm"}
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with (
-        warnings.catch_warnings(action="ignore"),  # Dask's own, about the worker
-        LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
-        Client(cluster),
-    ):
+    with cluster(2):
         fit = dv.glm(formula, dd.read_parquet(as_files(data, tmp_path)), functions={"fatal": fatal}, **options)
         assert not fuse.exists()
         assert fit._fitted.cases.table.store.bytes_sent < 50_000
         assert_same_fit(fit, dv.glm(formula, data, functions={"fatal": lambda x: x}, **options), rtol=1e-8)
+
+
+def shuffled(data):
+    """A merge, whose partitions come in another order each time that it runs."""
+    left = dd.from_pandas(data.drop(columns="years").assign(id=data.index), npartitions=4)
+    right = dd.from_pandas(data[["years"]].assign(id=data.index), npartitions=3)
+    return left.merge(right, on="id").map_partitions(lambda part: part.sample(frac=1))
+
+
+@contextmanager
+def cluster(workers):
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        warnings.catch_warnings(action="ignore"),  # Dask's own
+        LocalCluster(n_workers=workers, threads_per_worker=1, **settings) as local,
+        Client(local),
+    ):
+        yield
+
+
+@pytest.mark.parametrize("has_client", [False, True])
+def test_no_result_depends_on_dask_s_order_of_rows(has_client, monkeypatch):
+    monkeypatch.setattr(preparation, "LOAD_ROWS", 10_000)
+    data = claims()
+    loaded = dv.glm("y ~ x + region", data, "poisson", exposure="years")
+    with cluster(1) if has_client else nullcontext():
+        fit = dv.glm("y ~ x + region", shuffled(data), "poisson", exposure="years")
+        assert_same_fit(fit, loaded, rtol=1e-8)
+        assert_same_fit(fit.update(cluster="firm"), loaded.update(cluster="firm"), rtol=1e-8)
+        pd.testing.assert_frame_equal(*(dv.anova(f, f.update(". ~ . + age")) for f in (fit, loaded)), rtol=1e-6)
+        np.testing.assert_allclose(np.sort(fit.predict(shuffled(data))), np.sort(loaded.predict(data)))
+        with pytest.raises(dv.DataError, match="Make it a column"):
+            dv.glm("y ~ x", shuffled(data), weights=np.ones(len(data)))
+
+
+def test_a_fit_to_a_dask_frame_pickles(tmp_path):
+    fit = dv.glm("y ~ x + region", SOURCES["dask"](claims(), tmp_path), "poisson")
+    pd.testing.assert_series_equal(pickle.loads(pickle.dumps(fit)).fitted, fit.fitted)
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_meanings_and_cautions_survive_streaming(source, tmp_path):
+    data = claims().assign(firm=lambda d: 2**60 + d["firm"], day=lambda d: pd.to_datetime(d["age"], unit="D"))
+    fits = []
+    for rows in (SOURCES[source](data, tmp_path), data):
+        with pytest.warns(dv.DevianceWarning, match=f"no band for 5, which leaves {sum(data['age'] == 5)} rows"):
+            fits.append(dv.glm("y ~ day + cut(age, c(5, 9, 20))", rows, cluster="firm"))
+    assert_same_fit(*fits, rtol=1e-8)
+    with pytest.raises(dv.DataError, match="fitted to dates"):
+        fits[0].predict({"day": 3, "age": 7})

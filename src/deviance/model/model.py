@@ -40,6 +40,7 @@ class Model:
     learned: dict[str, Any] = field(default_factory=dict)
     functions: Functions = field(default_factory=dict)
     meanings: dict[str, Meaning] = field(default_factory=dict)  # of the columns that the fit read
+    is_from_matrix: bool = False  # whether a matrix without names can stand for its columns
 
     @property
     def main(self) -> Coding:
@@ -88,14 +89,6 @@ class Model:
     @property
     def text_columns(self) -> list[str]:
         return [name for name, meaning in self.meanings.items() if meaning.kind == "text"]
-
-    @cached_property
-    def matrix_columns(self) -> list[str]:
-        """The columns in order, if each is one coefficient of the only formula, so that a matrix can stand for them."""
-        formula, is_plain = self.main.formula, all(shape.labels is None for shape in self.shapes.values())
-        nodes = [formula.variables[term[0]] for term in formula.terms if len(term) == 1]
-        names = [node.value for node in nodes if node.kind == "name"]
-        return names if is_plain and len(names) == len(formula.terms) and len(self.schema.distinct) == 1 else []
 
     @property
     def cautions(self) -> list[str]:

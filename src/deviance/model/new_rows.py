@@ -48,9 +48,11 @@ def new_rows(model: Model, data: Any, unknown: str = "raise") -> Target:
             "The offset was given as an array, so new rows have none. Make it a column and fit with its name, "
             'as in offset="log(years)" or exposure="years".'
         )
-    is_bare_matrix = is_matrix(data) and not is_records(data)
-    table = MatrixTable(data, names=model.matrix_columns) if is_bare_matrix else as_table(data, model.text_columns)
-    if isinstance(table, MatrixTable) and table.predictors == model.matrix_columns == model.columns:
+    if is_matrix(data) and not is_records(data):
+        table: Table = MatrixTable(data, names=model.columns if model.is_from_matrix else ())
+    else:
+        table = as_table(data, model.text_columns)
+    if isinstance(table, MatrixTable) and _is_design(table, model):
         frame = Frame(Scope(table, fitting=False))
         frame.variables[MATRIX] = table.variable
     elif isinstance(table, MatrixTable) and not all(name in table for name in model.columns):
@@ -67,6 +69,12 @@ def new_rows(model: Model, data: Any, unknown: str = "raise") -> Target:
         response = Response(np.broadcast_to(np.nan, frame.n))
         block = Block(model.designs(frame), tuple(model.offset_values(frame)), response)
     return Target(RowsInMemory(block), table.index, frame.kept, table)
+
+
+def _is_design(table: MatrixTable, model: Model) -> bool:
+    """Whether the matrix is the model's design as it stands, and need not be taken apart."""
+    is_plain = all(meaning.kind == "numbers" for meaning in model.meanings.values())
+    return model.is_from_matrix and is_plain and not model.offset_nodes(0) and model.columns == table.predictors
 
 
 def _evaluated(model: Model, table: Table, unknown: str) -> Frame:

@@ -64,9 +64,8 @@ def _learn(family: Family, variables: Variables, nobs: float) -> tuple[Model, tu
     family, response, scope = family.learn(variables.observed()), variables.response, variables.scope
     name, codings = response.value if response.kind == "name" else response.text, _codings(family.predictors, variables)
     offsets, has_array_offset = tuple(variables.offsets), bool(variables.offset_arrays)
-    model = Model(
-        family, name, codings, offsets, has_array_offset, scope.learned, scope.functions, variables.meanings()
-    )
+    learned, functions, meanings = scope.learned, scope.functions, variables.meanings()
+    model = Model(family, name, codings, offsets, has_array_offset, learned, functions, meanings, variables.is_matrix)
     check_size(model.schema, nobs, variables.n)
     if (has_array_offset or model.offset_nodes(0)) and sum(coding is model.main for coding in codings) > 1:
         raise FormulaError(

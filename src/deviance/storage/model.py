@@ -35,6 +35,7 @@ def model_entries(specification: Specification, model: Model) -> Document:
         "offsets": [node.text for node in model.offsets],
         "offset_was_array": model.has_array_offset,
         "columns": column_entries(model),
+        "from_matrix": model.is_from_matrix,
         "learned": model.learned,
         "functions": sorted({call.value for call in _own_calls(model)}),
     }
@@ -92,6 +93,7 @@ def model_from(
         saved["learned"],
         functions,
         meanings_from(saved["columns"]),
+        saved.get("from_matrix", False),
     )
     for call in _own_calls(model):
         for probe in model.learned.get(call.text, ()):

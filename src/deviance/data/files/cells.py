@@ -15,7 +15,7 @@ from propcache.api import cached_property
 
 from deviance.arrays import Mask
 from deviance.data.files.grid import tidy
-from deviance.data.files.missing import without_codes
+from deviance.data.files.missing import blanked, without_codes
 from deviance.data.files.source import Source
 from deviance.data.files.spelling import SPELLINGS, Reading, Seen, Tally, merged
 from deviance.data.levels import ERROR_CELL
@@ -39,8 +39,7 @@ class Cells:
     def _without_missing(self, cells: Any) -> Any:
         if (pc.min(pc.binary_length(cells)).as_py() or 0) > self._longest_word:
             return cells  # which spares looking up every long number
-        is_missing = pc.is_in(cells, pa.array(["", *self._source.missing]))
-        return pc.if_else(is_missing, None, cells) if pc.any(is_missing).as_py() else cells
+        return blanked(cells, pc.is_in(cells, pa.array(["", *self._source.missing])))
 
     @cached_property
     def _decimals(self) -> tuple[int, Any] | None:
@@ -65,8 +64,7 @@ class Cells:
         cells = self._without_missing(cells)
         # A code is also looked for as text, since the column may hold dates or labels.
         codes = (re.escape(f"{code:.15g}").replace(r"\.", "[.,]") + "([.,]00?)?" for code in self._source.missing_codes)
-        is_missing = _fit(cells, "|".join([ERROR_CELL, *codes]))
-        return pc.if_else(is_missing, None, cells) if is_missing.any() else cells, encoded.indices
+        return blanked(cells, _fit(cells, "|".join([ERROR_CELL, *codes]))), encoded.indices
 
     def tally(self, place: Callable[[int], str]) -> Tally:
         if self._decimals:
@@ -143,9 +141,9 @@ class SheetCells(Cells):
     """A sheet's `numbers` are taken as they are stored. Only its other cells are read as text."""
 
     def __init__(self, raw: Any, numbers: Any, source: Source) -> None:
-        super().__init__(pc.if_else(pc.is_valid(numbers), None, raw), source)
+        super().__init__(blanked(raw, numbers.is_valid()), source)
         self._numbers = without_codes(numbers, source)
-        self._shown = pc.if_else(pc.is_valid(self._numbers), raw, None)
+        self._shown = blanked(raw, self._numbers.is_null())
 
     def tally(self, place: Callable[[int], str]) -> Tally:
         rows = np.flatnonzero(self._numbers.is_valid()).tolist()

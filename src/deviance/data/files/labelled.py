@@ -50,7 +50,7 @@ def _read(path: str, source: Source) -> tuple[Any, Mapping[str, Labels]]:
             f"Reading {path} needs the package pyreadstat. Install it with pip install pyreadstat."
         ) from None
     read = pyreadstat.read_dta if path.lower().endswith(".dta") else pyreadstat.read_sav
-    with blaming(path, pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError):
+    with blaming(path, Exception):  # its errors share no other class
         frame, about = read(path, encoding=source.encoding)
     columns = {name: pa.array(values.mask(values.isin([""])), from_pandas=True) for name, values in frame.items()}
     return pa.table(columns), about.variable_value_labels

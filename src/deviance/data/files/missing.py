@@ -25,4 +25,10 @@ def without_codes(values: Any, source: Source) -> Any:
     plain = values.cast(kind)
     if pa.types.is_decimal(kind):  # by way of text, which gives the nearest float
         plain = plain.cast(pa.string())
-    return pc.if_else(pc.is_in(plain.cast(codes.type, safe=False), codes), None, values)
+    return blanked(values, pc.is_in(plain.cast(codes.type, safe=False), codes))
+
+
+def blanked(values: Any, rows: Any) -> Any:
+    """Null in the `rows` of a mask. In older releases of PyArrow, `if_else` garbles a slice of text."""
+    mask = np.asarray(rows)
+    return values.take(pa.array(np.arange(len(values)), mask=mask)) if mask.any() else values

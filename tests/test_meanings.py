@@ -176,7 +176,7 @@ def test_an_error_cell_is_never_a_level(cell):
 SITES = ["01", "01", "02", "02", "03", "03"]
 
 
-@pytest.mark.parametrize("new", [[3], [3.0], ["3"], ["03"], pd.Categorical([3]), pa.array([3], pa.int8())], ids=repr)
+@pytest.mark.parametrize("new", [[3], [3.0], ["3"], ["03"], pd.Categorical([3]), pa.array([3], pa.int8())])
 @pytest.mark.parametrize(
     ("column", "terms", "expected"),
     [

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import settings
 
 from deviance.design import compiled, matrix
-from deviance.engine import rows, search
+from deviance.engine import rows
+from deviance.estimation import search
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -15,7 +16,7 @@ def as_if_large(monkeypatch):
     def switch(block_rows=64, absorb_from=None):
         monkeypatch.setattr(matrix, "_SMALL_CELLS", 0)
         monkeypatch.setattr(rows, "BLOCK_ROWS", (block_rows, block_rows))
-        monkeypatch.setattr(search, "SAMPLE_FROM_ROWS", 1000)
+        monkeypatch.setattr(search, "PILOT_FROM_ROWS", 1000)
         if absorb_from:
             monkeypatch.setattr(compiled, "ABSORB_FROM", absorb_from)
             monkeypatch.setattr(compiled, "_JOINED_CELLS", 1)

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 import deviance as dv
-from deviance.engine.objective import Need, Objective
+from deviance.estimation.problem import Problem
+from deviance.optimize.objective import Order
 
 INF = np.inf
 storages = pytest.mark.parametrize("storage", ["dense", "compiled", "absorbed"])
@@ -445,8 +446,8 @@ def test_any_small_table_gives_a_local_maximum_or_a_named_error(problem):
     assert not np.isnan(fit.fitted).any(axis=None)
     assert "Rows" in str(fit)
     solution, rng = fit._fitted.solution, np.random.default_rng(0)
-    beta, objective = solution.estimate.beta, Objective(solution.rows, solution.family)
-    value_at = np.errstate(all="ignore")(lambda beta: objective.at(beta, Need.VALUE).value)
+    beta, problem = solution.estimate.beta, Problem(solution.rows, solution.family)
+    value_at = np.errstate(all="ignore")(lambda beta: problem.at(beta, Order.VALUE).value)
     height = value_at(beta)
     for reach in np.repeat([1e-2, 1e-4, 1e-6], 5):
         nearby = beta + reach * (np.abs(beta) + 1e-3) * rng.normal(size=len(beta))

@@ -13,7 +13,8 @@ from hypothesis.extra.numpy import arrays
 import deviance as dv
 from deviance import arrays as short
 from deviance.data import seal, table
-from deviance.engine import estimate, rows
+from deviance.engine import rows
+from deviance.estimation import estimate
 
 
 def counts(n, seed=0, levels="abc"):
@@ -71,7 +72,7 @@ def test_one_formula_follows_each_table_s_own_columns():
 )
 def test_the_scoring_start_changes_no_answer(formula, arguments, seed, monkeypatch):
     quick = dv.glm(formula, counts(60, seed), **arguments)
-    monkeypatch.setattr(estimate, "scored_start", lambda *_: None)
+    monkeypatch.setattr(estimate, "scoring_step", lambda *_: None)
     assert_same_fit(quick, dv.glm(formula, counts(60, seed), **arguments), rtol=1e-7)
 
 

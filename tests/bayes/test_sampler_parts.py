@@ -5,7 +5,6 @@ from catalogue import every_family
 from scipy import signal, stats
 
 import deviance as dv
-from deviance.bayesian import metropolis
 from deviance.bayesian.assignment import assign
 from deviance.bayesian.convergence import Convergence
 from deviance.bayesian.coordinates import Coordinates
@@ -14,9 +13,9 @@ from deviance.bayesian.proposals import Component, Mixture
 from deviance.bayesian.sampling import _with_dispersion
 from deviance.bayesian.scoring import log_densities
 from deviance.data.sources import as_table
-from deviance.engine.objective import Need
 from deviance.model.preparation import prepare
 from deviance.model.specification import Specification
+from deviance.optimize.objective import Order
 
 
 @pytest.mark.parametrize("correlation", [-0.4, 0, 0.6, 0.97])
@@ -46,13 +45,12 @@ def test_batches_and_derivatives_agree_with_single_points(case):
         coordinates = Coordinates.of(model, rows)
         density = LogPosterior(coordinates, assign(coordinates, rows, {"x": dv.StudentT(3, 1, 0.5)})[1])
         peak = density.peaks()[0]
-        points = Component(1, peak.beta, peak.factorization.inverse.root).draw(6, np.random.default_rng(0))
-        single = np.array([density.at(point, Need.VALUE).value for point in points])
+        points = Component(1, peak.x, peak.factorization.inverse.root()).draw(6, np.random.default_rng(0))
+        single = np.array([density.problem.at(point, Order.VALUE).value for point in points])
         np.testing.assert_allclose(log_densities(density, points), single, rtol=1e-10)
-        np.testing.assert_allclose(log_densities(density, points, np.float32), single, atol=0.02)
         point, steps = points[single.argmax()], 1e-6 * np.eye(points.shape[1])
         slopes = (log_densities(density, point + steps) - log_densities(density, point - steps)) / 2e-6
-        np.testing.assert_allclose(density.at(point, Need.SCORE).score, slopes, rtol=1e-3, atol=1e-4)
+        np.testing.assert_allclose(density.problem.at(point, Order.GRADIENT).gradient, slopes, rtol=1e-3, atol=1e-4)
 
 
 def test_a_mixture_draws_from_its_own_density():
@@ -65,29 +63,10 @@ def test_a_mixture_draws_from_its_own_density():
     np.testing.assert_allclose(np.cov(points.T, aweights=weights), target.cov, atol=0.02)
 
 
-def test_rough_weights_give_the_paths_of_exact_ones():
+@pytest.mark.parametrize("intercept", [0, 16])
+def test_a_posterior_from_many_rows_is_that_of_the_likelihood(intercept):
     rng = np.random.default_rng(0)
-    exact, luck, asked = 0.5 * rng.normal(size=4000), rng.standard_exponential(4000), []
-    rough = exact + rng.uniform(-0.02, 0.02, 4000)
-    rough[200] = 50  # cancellation, far in a tail
-
-    def rescore(positions):
-        asked.extend(positions)
-        return exact[positions]
-
-    wanted = metropolis._paths(exact, luck)
-    assert (metropolis._paths(rough, luck) != wanted).any()
-    np.testing.assert_array_equal(metropolis.exact_paths(np.arange(4000), rough, luck, 0.02, rescore), wanted)
-    assert len(asked) == len(set(asked)) < 600
-
-
-@pytest.mark.parametrize(("intercept", "is_rough"), [(0, True), (16, False)])
-def test_single_precision_is_used_only_where_it_is_accurate(monkeypatch, intercept, is_rough):
-    rng, errors = np.random.default_rng(0), []
     data = {"x": (x := rng.normal(size=1500)), "y": rng.poisson(np.exp(intercept + 0.3 * x))}
-    paths = metropolis.exact_paths
-    monkeypatch.setattr(metropolis, "exact_paths", lambda *given: errors.append(given[3]) or paths(*given))
     post, fit = dv.bayes("y ~ x", data, "poisson", seed=1), dv.glm("y ~ x", data, "poisson")
-    assert (errors[0] > 0) == is_rough
     assert np.abs((post.coef - fit.coef) / fit.se).max() < 0.12
     np.testing.assert_allclose(post.se, fit.se, rtol=0.06)

@@ -10,10 +10,11 @@ import numpy as np
 from deviance.arrays import Array, Mask, pick
 from deviance.bayesian.coordinates import Coordinates
 from deviance.bayesian.priors import Flat, JointPrior, Normal, Prior, as_prior
-from deviance.engine.estimate import NoMaximumError, estimate
-from deviance.engine.objective import Objective
 from deviance.engine.rows import Block, Rows
 from deviance.errors import DataError, FormulaError, listed, suggestion
+from deviance.estimation.estimate import NoMaximumError, estimate
+from deviance.estimation.problem import Problem
+from deviance.estimation.starts import family_starts
 from deviance.families.base import POWERS_OF_PHI
 from deviance.families.links import IDENTITY, REALS, BaseLink
 from deviance.model.model import Model
@@ -202,15 +203,12 @@ def _require_proper(coordinates: Coordinates, rows: Rows, parameters: list[Param
             refuse(levels_off, "whatever the data, the likelihood levels off at the end of its range")
 
     # The others are held at any values that give valid means.
-    held = coordinates.to_user @ coordinates.starter.best(Objective(coordinates.rows, model.family), coordinates.ruler)
-    culprits = np.zeros(len(is_flat), dtype=bool)
+    held = coordinates.to_user @ family_starts(Problem(coordinates.rows, model.family))[0]
     try:
-        found = estimate(rows.transformed(lambda block: block.restricted(is_flat, held)), model.family)
+        found = estimate(Problem(rows, model.family).holding(~is_flat, held))
     except NoMaximumError as failure:
-        culprits[is_flat] = failure.moving
-        refuse(culprits, "the likelihood has no maximum")
+        refuse(failure.moving, "the likelihood has no maximum")
         raise
-    culprits[is_flat] = found.aliased
-    refuse(culprits, "the column is a combination of earlier ones (aliased)")
-    culprits[is_flat] = ~found.is_finite
-    refuse(culprits, "the data are separated, so the likelihood keeps rising as the coefficient goes to infinity")
+    refuse(found.aliased, "the column is a combination of earlier ones (aliased)")
+    separated = "the data are separated, so the likelihood keeps rising as the coefficient goes to infinity"
+    refuse(~found.is_finite, separated)

@@ -13,9 +13,9 @@ from deviance.arrays import Array
 from deviance.bayesian.convergence import LEAST_ESS, Convergence
 from deviance.bayesian.density import LogPosterior
 from deviance.data.progress import Progress
-from deviance.engine.objective import Need
-from deviance.engine.solver import Ascent
 from deviance.errors import ConvergenceError
+from deviance.optimize.newton import Result
+from deviance.optimize.objective import Order
 
 # Transitions of each chain in each stage of the warm-up, and whether the stage learns the parameters' scales.
 _WARM_UP = ((30, False), (50, True), (100, True), (60, False))
@@ -30,10 +30,10 @@ class NoUTurn:
     name = "the No-U-Turn sampler"
 
     def __init__(
-        self, density: LogPosterior, peak: Ascent, starts: Array, rng: np.random.Generator, progress: Progress
+        self, density: LogPosterior, peak: Result, starts: Array, rng: np.random.Generator, progress: Progress
     ) -> None:
         self._density, self._rng, self._progress = density, rng, progress
-        self._centre, self._root = peak.point.beta, peak.factorization.inverse.root
+        self._centre, self._root = peak.point.x, peak.factorization.inverse.root()
         system = mici.systems.EuclideanMetricSystem(lambda z: self._slope(z)[1], grad_neg_log_dens=self._slope)
         self._integrator = mici.integrators.LeapfrogIntegrator(system)
         self._refresh = mici.transitions.IndependentMomentumTransition(system)
@@ -42,7 +42,7 @@ class NoUTurn:
         self._states = [mici.states.ChainState(pos=z, mom=rng.standard_normal(len(z)), dir=1) for z in positions]
         self._is_outside, self._steps_left = False, _FIRST_STEPS
         # Means must stay in their range, and the thresholds that stand in for an intercept in their order.
-        self._has_edges = density.is_bounded or any(p.constant_in for p in density.family.predictors)
+        self._has_edges = bool(density.problem.bounds) or any(p.constant_in for p in density.problem.predictors)
         self._accepted: list[float] = []
 
     @property
@@ -51,9 +51,9 @@ class NoUTurn:
 
     def _slope(self, z: Array) -> tuple[Array, float]:
         """The gradient and the value of minus the log density."""
-        point = self._density.at(self._centre + self._root @ z, Need.SCORE)
+        point = self._density.problem.at(self._centre + self._root @ z, Order.GRADIENT)
         self._is_outside |= self._has_edges and not isfinite(point.value)
-        return (-point.score @ self._root, -point.value) if isfinite(point.value) else (np.zeros(len(z)), np.inf)
+        return (-point.gradient @ self._root, -point.value) if isfinite(point.value) else (np.zeros(len(z)), np.inf)
 
     def _step(self, chain: int) -> dict[str, Any]:
         self._is_outside = False

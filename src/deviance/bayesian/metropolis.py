@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import ceil
 
@@ -14,7 +14,7 @@ from deviance.bayesian.density import NEGLIGIBLE, LogPosterior, log_mass
 from deviance.bayesian.proposals import Component, Mixture
 from deviance.bayesian.scoring import log_densities
 from deviance.data.progress import Progress
-from deviance.engine.solver import Ascent
+from deviance.optimize.newton import Result
 
 # Efficiency is the effective size of an importance sample over its actual size.
 _GOOD_EFFICIENCY = 0.7
@@ -25,8 +25,6 @@ _MOST_MIXED_DIMENSIONS = 40  # beyond this, a pilot is too small to fit several 
 _PROBES = 7 * 2.4 ** np.arange(12)  # in standard deviations
 _MOST_ANCHORS = 12
 _BURN_IN = 10  # kept draws' worth; a chain starts from an importance resample, so it is all but there
-# From this many rows, proposals are scored in single precision, if its error in the log density is at most this.
-_ROUGH_FROM_ROWS, _MOST_ERROR = 1000, 0.05
 _BATCH_POINTS, _BATCH_CELLS = 20_000, 100_000_000
 
 
@@ -59,39 +57,22 @@ class Metropolis:
     name = "independence Metropolis-Hastings"
 
     def __init__(
-        self, density: LogPosterior, peaks: list[Ascent], rng: np.random.Generator, progress: Progress
+        self, density: LogPosterior, peaks: list[Result], rng: np.random.Generator, progress: Progress
     ) -> None:
         self._density, self._rng, self._progress = density, rng, progress
-        self._batch = int(np.clip(_BATCH_CELLS // density.rows.n, 200, _BATCH_POINTS))
+        self._batch = int(np.clip(_BATCH_CELLS // density.problem.rows.n, 200, _BATCH_POINTS))
         shares = np.exp([log_mass(peak) - log_mass(peaks[0]) for peak in peaks]).clip(0.05)
         components = zip(shares, peaks, strict=True)
-        self._proposal = Mixture([Component(s, p.point.beta, p.factorization.inverse.root) for s, p in components])
-        self._can_mix = len(peaks[0].beta) <= _MOST_MIXED_DIMENSIONS
-        self._pilot = _Weighted(peaks[0].point.beta[None], np.zeros(1))
-        self._error = self._rough_error()
-        further = [at.start for at in density.layout.slices[1:] if at.start < at.stop]
-        if along := list(range(density.layout.size)) if self._can_mix else further:
+        self._proposal = Mixture([Component(s, p.point.x, p.factorization.inverse.root()) for s, p in components])
+        self._can_mix = len(peaks[0].x) <= _MOST_MIXED_DIMENSIONS
+        self._pilot = _Weighted(peaks[0].point.x[None], np.zeros(1))
+        further = [at.start for at in density.problem.layout.slices[1:] if at.start < at.stop]
+        if along := list(range(density.problem.layout.size)) if self._can_mix else further:
             self._reach_plateaus(peaks[0].point.value, along)
         self.acceptance = np.nan
 
-    def _rough_error(self) -> float:
-        """A generous bound on the error of the faster single precision; 0 if that is not to be used."""
-        if self._density.rows.n < _ROUGH_FROM_ROWS:
-            return 0.0
-        points = self._proposal.draw(48, self._rng)
-        exact, rough = (log_densities(self._density, points, precision) for precision in (np.float64, np.float32))
-        errors = np.abs(exact - rough)[exact > exact.max() - 30 - points.shape[1]]
-        error = 10 * float(errors.max()) if len(errors) > 24 else np.inf
-        return error if error <= _MOST_ERROR else 0.0
-
-    def _rough(self, points: Array) -> Array:
-        values = log_densities(self._density, points, np.float32 if self._error else np.float64)
-        if self._error and (overflowed := np.isinf(values)).any():
-            values[overflowed] = log_densities(self._density, points[overflowed])
-        return values
-
-    def _exact_log_weights(self, points: Array) -> Array:
-        return log_densities(self._density, points) - self._proposal.log_density(points)
+    def _weighted(self, points: Array) -> _Weighted:
+        return _Weighted(points, log_densities(self._density, points) - self._proposal.log_density(points))
 
     def _reach_plateaus(self, top: float, along: list[int]) -> None:
         """Far from the mode, a likelihood may level off and leave much mass to the prior, as when theta is infinite.
@@ -106,7 +87,7 @@ class Metropolis:
         lines = np.vstack([lines, -lines])
         found: list[tuple[float, float, Array]] = []
         for distance in _PROBES:
-            heights = self._rough(probes := main.centre + distance * lines) - top
+            heights = log_densities(self._density, probes := main.centre + distance * lines) - top
             found += zip(np.exp(heights) * distance, heights, probes, strict=True)
             if not len(lines := lines[np.exp(heights) * distance > NEGLIGIBLE / 100]):
                 break
@@ -116,10 +97,9 @@ class Metropolis:
                 self._proposal = self._proposal.reaching(probe, 0.03, is_anchored=True)
 
     def _propose(self, count: int) -> _Weighted:
-        points = self._proposal.draw(count, self._rng)
-        log_weights = self._rough(points) - self._proposal.log_density(points)
+        proposals = self._weighted(self._proposal.draw(count, self._rng))
         self._progress.advance(count)
-        return _Weighted(points, log_weights)
+        return proposals
 
     def _adapt(self, sizes: tuple[int, ...], enough: float) -> float:
         """Improve the proposal, and give its efficiency: the better of the last two measures, which are noisy."""
@@ -156,43 +136,20 @@ class Metropolis:
         """The chains, and the point at which they stuck the longest. The proposal stays fixed, so they are exact."""
         self._progress.begin("Sampling", CHAINS * (_BURN_IN + length) * thin)
         starts = self.starts()
-        states = _Weighted(starts, self._exact_log_weights(starts))
+        states = self._weighted(starts)
         kept, worst, moves, left = [], (-np.inf, starts[0]), 0, _BURN_IN + length
         while left:
             count = min(left, max(self._batch // (CHAINS * thin), 1))
             new = self._propose(CHAINS * count * thin)
             points, log_weights = np.vstack([states.points, new.points]), np.append(states.log_weights, new.log_weights)
             luck = self._rng.standard_exponential(len(points))
-            paths = exact_paths(points, log_weights, luck, self._error, self._exact_log_weights)
+            paths = _paths(log_weights, luck)
             kept.append(points[paths[:, thin::thin]])
             states = _Weighted(points[paths[:, -1]], log_weights[paths[:, -1]])
             worst = max(worst, (new.log_weights.max(), new.worst), key=lambda pair: pair[0])
             moves, left = moves + int(np.count_nonzero(np.diff(paths))), left - count
         self.acceptance = moves / (CHAINS * (_BURN_IN + length) * thin)
         return np.concatenate(kept, axis=1)[:, _BURN_IN:], worst[1]
-
-
-def exact_paths(
-    points: Array, log_weights: Array, luck: Array, error: float, exact: Callable[[Array], Array]
-) -> Integers:
-    """The paths that exact weights would give, from log weights that may be off by `error`, and are corrected in place.
-
-    Only close decisions can differ, so only their points are scored again. So are the points with the highest
-    weights, where rounding may have done anything.
-    """
-    if not error:
-        return _paths(log_weights, luck)
-    is_doubtful = log_weights > np.median(log_weights) + 2
-    is_exact, offers = np.zeros_like(is_doubtful), np.arange(CHAINS, len(points)).reshape(-1, CHAINS).T
-    while True:
-        if is_doubtful.any():
-            log_weights[is_doubtful] = exact(points[is_doubtful])
-            is_exact |= is_doubtful
-        paths = _paths(log_weights, luck)
-        is_close = np.abs(log_weights[offers] + luck[offers] - log_weights[paths[:, :-1]]) < 2 * error
-        is_doubtful[offers[is_close]] = is_doubtful[paths[:, :-1][is_close]] = True
-        if not (is_doubtful := is_doubtful & ~is_exact).any():
-            return paths
 
 
 def _paths(log_weights: Array, luck: Array) -> Integers:

@@ -11,7 +11,10 @@ from numbers import Real
 import numpy as np
 
 from deviance.arrays import Array
+from deviance.design.information import Information
 from deviance.errors import FormulaError
+from deviance.estimation.problem import Penalty, Problem
+from deviance.optimize.objective import Order, Point
 
 
 class Prior:
@@ -104,14 +107,14 @@ def as_prior(prior: object) -> Prior:
         ) from None
 
 
-class JointPrior:
+class JointPrior(Penalty):
     """Independent priors on the combinations `matrix @ parameters`. Densities leave out their constants."""
 
     def __init__(self, priors: Sequence[Prior], matrix: Array) -> None:
         df, location, scale = np.array([prior.as_t for prior in priors]).T
         self._matrix, self._location = matrix / scale[:, None], location / scale
         self._is_heavy = np.array([isfinite(value) for value in df])
-        self._df = df[self._is_heavy]
+        self._df, self.columns = df[self._is_heavy], np.arange(matrix.shape[1])
 
     def standardized(self, points: Array) -> Array:
         """How many of its scales each combination lies from its prior's centre; 0 under a flat prior."""
@@ -129,10 +132,10 @@ class JointPrior:
         precisions[self._is_heavy] = (self._df + 1) / (self._df + z[self._is_heavy] ** 2)
         return precisions
 
-    def score(self, point: Array) -> Array:
-        z = self.standardized(point)
-        return np.asarray(-(self._precisions(z) * z) @ self._matrix)
-
-    def information(self, point: Array) -> Array:
-        """For a t, that of the normal which touches it at the point: its own is negative in the tails."""
-        return np.asarray((self._matrix.T * self._precisions(self.standardized(point))) @ self._matrix)
+    def at(self, problem: Problem, beta: Array, order: Order) -> Point:
+        """For a t, the curvature is that of the normal which touches it: its own is negative in the tails."""
+        precisions = self._precisions(z := self.standardized(beta))
+        point = Point(beta, order, float(self.log_density(beta)), -(precisions * z) @ self._matrix)
+        if order >= Order.CURVATURE:
+            point.curvature = Information(problem.layout.positions, (self._matrix.T * precisions) @ self._matrix)
+        return point

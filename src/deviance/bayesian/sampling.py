@@ -13,7 +13,7 @@ from deviance.arrays import Array, Mask
 from deviance.bayesian.assignment import Parameter, assign
 from deviance.bayesian.convergence import CHAINS, LEAST_ESS, MOST_RHAT, Convergence
 from deviance.bayesian.coordinates import Coordinates
-from deviance.bayesian.density import LogPosterior, short_of_overflow
+from deviance.bayesian.density import LogPosterior
 from deviance.bayesian.metropolis import Metropolis
 from deviance.bayesian.scoring import predictors_at
 from deviance.data.parallel import single_threaded_blas
@@ -21,6 +21,7 @@ from deviance.data.progress import Progress
 from deviance.data.table import Table
 from deviance.engine.rows import Block, Rows
 from deviance.errors import ConvergenceError, DataError, FormulaError, NotDefinedError, listed
+from deviance.estimation.problem import short_of_overflow
 from deviance.families.base import Family
 from deviance.inference.fitted import with_constants
 from deviance.inference.simulation import require_count

@@ -140,6 +140,10 @@ class Coded(Part):
         return bool(self.patterns.ndim == 1 and self.width >= ABSORB_FROM)
 
     @property
+    def is_indicator(self) -> bool:  # type: ignore[override]
+        return self.values is None
+
+    @property
     def entries(self) -> float:
         return 1
 
@@ -170,6 +174,13 @@ class Coded(Part):
     def array(self) -> Array:
         ones = self.patterns[self.codes] if self.patterns.ndim == 2 else self.codes[:, None] == self.patterns
         return np.asarray(ones * (1.0 if self.values is None else self.values[:, None]))
+
+    def sparse(self) -> Any:
+        from scipy.sparse import csr_array
+
+        single = np.ones(self.width), (self.patterns, np.arange(self.width))
+        ones = csr_array(self.patterns if self.patterns.ndim == 2 else single, (self.cells, self.width))[self.codes]
+        return (ones if self.values is None else ones * self.values[:, None]).tocoo()
 
     def times(self, b: Array) -> PerRow:
         if b.ndim == 2:

@@ -1,4 +1,4 @@
-"""The weighted cross-product of several designs, its factorization and its inverse.
+"""The weighted cross-product of several designs, and its factorization.
 
 With K designs and weights w[k, l] for each row, block (k, l) is X_k.T @ diag(w[k, l]) @ X_l. The block of
 one factor is diagonal. A factor of many levels is therefore *absorbed*: it is eliminated first, and only
@@ -9,19 +9,36 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from propcache.api import cached_property
 from scipy.linalg import lapack
 
-from deviance.arrays import Array, Integers, PerRow, Selection, greatest
+from deviance.arrays import Array, Integers, Mask, PerRow, Selection, greatest
+from deviance.design.covariance import Covariance
 from deviance.design.matrix import Design
 from deviance.design.parts import cross
 
 # For pairs k <= l of linear predictors. A pair that is left out has weight zero.
 Weights: TypeAlias = Mapping[tuple[int, int], PerRow]
 Sums: TypeAlias = dict[tuple[int, int], Array]
+
+_NO_LEVELS = np.zeros(0, dtype=int)
+
+
+class Positions(NamedTuple):
+    """Where a matrix's core and absorbed levels stand among `size` coefficients. Fixed ones are in neither."""
+
+    size: int
+    core: Integers
+    levels: Integers
+
+    def joined(self, core: Array, levels: Array | float) -> Array:
+        """Put rows back in the order of the coefficients, with zeros for the fixed ones."""
+        out = np.zeros((self.size, *core.shape[1:]))
+        out[self.core], out[self.levels] = core, levels
+        return out
 
 
 class Layout:
@@ -42,16 +59,23 @@ class Layout:
         self._is_one_part = len(self._places) == 1 and self._absorbed is None
 
     @cached_property
-    def _positions(self) -> list[Integers]:
+    def _columns(self) -> list[Integers]:
         return [at + self.slices[k].start for k, at in self._places]
 
     @cached_property
-    def absorbed(self) -> Integers:
-        return np.zeros(0, dtype=int) if self._absorbed is None else self._positions[self._absorbed]
+    def positions(self) -> Positions:
+        if self._absorbed is None:
+            return Positions(self.size, np.arange(self.size), _NO_LEVELS)
+        levels = self._columns[self._absorbed]
+        return Positions(self.size, np.delete(np.arange(self.size), levels), levels)
 
-    @cached_property
+    @property
+    def absorbed(self) -> Integers:
+        return self.positions.levels
+
+    @property
     def core(self) -> Integers:
-        return np.delete(np.arange(self.size), self.absorbed)
+        return self.positions.core
 
     def cross_products(self, designs: Sequence[Design], weights: Weights) -> Sums:
         """One block of rows' share, for each pair of parts. These add up over blocks."""
@@ -67,7 +91,7 @@ class Layout:
 
     def assemble(self, sums: Sums) -> Information:
         if self._is_one_part and sums:
-            return Information(self, sums[0, 0])
+            return Information(self.positions, sums[0, 0])
         core = np.zeros((len(self.core), len(self.core)))
         diagonal, border = np.zeros(len(self.absorbed)), np.zeros((len(self.absorbed), len(self.core)))
         for (i, j), summed in sums.items():
@@ -81,48 +105,57 @@ class Layout:
             else:
                 core[_crossed(self._in_core[i], self._in_core[j])] = block
                 core[_crossed(self._in_core[j], self._in_core[i])] = block.T
-        return Information(self, core) if self._absorbed is None else Information(self, core, (diagonal, border))
+        return Information(self.positions, core, None if self._absorbed is None else (diagonal, border))
 
     @cached_property
     def _in_core(self) -> list[Selection]:
         """Where each part stands in the core: as a slice if it is in one piece, since that is quicker to fill."""
-        places = [np.searchsorted(self.core, at) for at in self._positions]
+        places = [np.searchsorted(self.core, at) for at in self._columns]
         return [slice(at[0], at[-1] + 1) if np.all(np.diff(at) == 1) else at for at in places]
-
-    def joined(self, core: Array, absorbed: Array) -> Array:
-        """Put the core's rows and the absorbed factor's back in the order of the coefficients."""
-        out = np.empty((self.size, *core.shape[1:]))
-        out[self.core], out[self.absorbed] = core, absorbed
-        return out
 
 
 def _crossed(rows: Selection, columns: Selection) -> tuple[Selection, Selection]:
     return (rows, columns) if isinstance(rows, slice) or isinstance(columns, slice) else (rows[:, None], columns)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Information:
-    """A symmetric matrix: the `core` block, and an absorbed factor's diagonal and border (levels, core)."""
+    """A symmetric matrix: the `core` block, and an absorbed factor's diagonal (levels,) and border (levels, core)."""
 
-    layout: Layout
+    positions: Positions
     core: Array
     absorbed: tuple[Array, Array] | None = None
 
     def diagonal(self) -> Array:
-        return (
-            self.core.diagonal()
-            if self.absorbed is None
-            else self.layout.joined(self.core.diagonal(), self.absorbed[0])
-        )
+        if len(self.core) == self.positions.size:
+            return self.core.diagonal()
+        return self.positions.joined(self.core.diagonal(), self.absorbed[0] if self.absorbed else 0.0)
 
-    def adjusted(self, factor: float = 1.0, ridge: Array | None = None) -> Information:
-        """factor * (this + diag(ridge))."""
-        ridge = np.zeros(self.layout.size) if ridge is None else ridge
-        core = factor * (self.core + np.diag(ridge[self.layout.core]))
-        if self.absorbed is None:
-            return Information(self.layout, core)
-        diagonal, border = self.absorbed
-        return Information(self.layout, core, (factor * (diagonal + ridge[self.layout.absorbed]), factor * border))
+    def __add__(self, other: Information) -> Information:
+        ours, theirs = self.absorbed, other.absorbed
+        absorbed = ours and theirs and (ours[0] + theirs[0], ours[1] + theirs[1])
+        return Information(self.positions, self.core + other.core, absorbed)
+
+    def times(self, b: Array) -> Array:
+        core, levels = b[self.positions.core], b[self.positions.levels]
+        diagonal, border = self.absorbed or (levels, np.zeros((0, len(core))))
+        return self.positions.joined(self.core @ core + levels @ border, diagonal * levels + border @ core)
+
+    def scaled(self, factor: float) -> Information:
+        absorbed = self.absorbed and (factor * self.absorbed[0], factor * self.absorbed[1])
+        return Information(self.positions, factor * self.core, absorbed)
+
+    def ridged(self, ridge: Array) -> Information:
+        """This plus diag(ridge), for a ridge (size,)."""
+        absorbed = self.absorbed and (self.absorbed[0] + ridge[self.positions.levels], self.absorbed[1])
+        return Information(self.positions, self.core + np.diag(ridge[self.positions.core]), absorbed)
+
+    def restricted(self, is_free: Mask) -> Information:
+        """Without the rows and columns of the other coefficients, where solutions are then zero."""
+        size, core, levels = self.positions
+        a, b = is_free[core], is_free[levels]
+        absorbed = (self.absorbed[0][b], self.absorbed[1][b][:, a]) if self.absorbed and b.any() else None
+        return Information(Positions(size, core[a], levels[b]), self.core[a][:, a], absorbed)
 
     def eliminated(self) -> tuple[Array, Array, Array]:
         """The Schur complement, the reciprocal of the absorbed diagonal, and the border times that."""
@@ -149,12 +182,14 @@ class Factorization:
             self._upper, _ = lapack.dpotrf(_made_definite(schur, information.core.diagonal()))
 
     def solve(self, b: Array) -> Array:
-        if self.information.absorbed is None:
+        positions = self.information.positions
+        if len(self._upper) == positions.size:
             return self._solve_core(b)
-        layout = self.information.layout
-        levels = b[layout.absorbed]
-        core = self._solve_core(b[layout.core] - levels @ self._ratios)
-        return layout.joined(core, self._reciprocal * levels - self._ratios @ core)
+        if self.information.absorbed is None:
+            return positions.joined(self._solve_core(b[positions.core]), 0.0)
+        levels = b[positions.levels]
+        core = self._solve_core(b[positions.core] - levels @ self._ratios)
+        return positions.joined(core, self._reciprocal * levels - self._ratios @ core)
 
     def _solve_core(self, b: Array) -> Array:
         return lapack.dpotrs(self._upper, b)[0] if len(b) else b
@@ -165,11 +200,12 @@ class Factorization:
 
     @cached_property
     def inverse(self) -> Covariance:
-        root, layout = lapack.dtrtri(self._upper)[0] if len(self._upper) else self._upper, self.information.layout
+        root = lapack.dtrtri(self._upper)[0] if len(self._upper) else self._upper
+        positions = self.information.positions
         if self.information.absorbed is None:
-            return Covariance(root)
-        extra = layout.joined(np.zeros(len(root)), self._reciprocal)
-        return Covariance(layout.joined(root, -self._ratios @ root), extra)
+            return Covariance(root if len(root) == positions.size else positions.joined(root, 0.0))
+        diagonal = positions.joined(np.zeros(len(root)), self._reciprocal)
+        return Covariance(positions.joined(root, -self._ratios @ root), diagonal)
 
     def magnification(self) -> float:
         """How many times a solution magnifies the rounding in the information: the largest variance inflation."""
@@ -183,41 +219,3 @@ def _made_definite(matrix: Array, diagonal: Array) -> Array:
     values, vectors = np.linalg.eigh(matrix / size / size[:, None])
     vectors *= size[:, None]
     return np.asarray((vectors * np.maximum(np.abs(values), 1e-12 * max(np.abs(values).max(), 1))) @ vectors.T)
-
-
-@dataclass(frozen=True)
-class Covariance:
-    """root @ root.T + diag(extra), where `extra` belongs to the levels of an absorbed factor.
-
-    In this form a factor of a million levels still has standard errors, and the variance of a
-    prediction is a sum of squares, which keeps its digits when columns are nearly collinear.
-    """
-
-    root: Array
-    extra: Array | None = None
-
-    @cached_property
-    def variances(self) -> Array:
-        variances = np.vecdot(self.root, self.root)
-        return np.asarray(variances if self.extra is None else variances + self.extra)
-
-    def matrix(self, at: Integers | slice = slice(None)) -> Array:
-        matrix = self.root[at] @ self.root[at].T
-        if self.extra is not None:
-            matrix[np.diag_indices(len(matrix))] += self.extra[at]
-        return np.asarray(matrix)
-
-    def scaled(self, factor: float) -> Covariance:
-        if factor == 1:
-            return self
-        return Covariance(self.root * np.sqrt(factor), None if self.extra is None else self.extra * factor)
-
-    def of_rows(self, design: Design, at: slice) -> Array:
-        """The variance of each row's x @ b, where b is the coefficients `at`."""
-        projected = design.times_matrix(self.root[at])
-        variances = np.einsum("ij,ij->i", projected, projected)
-        if self.extra is not None:
-            for positions, part in design.parts:
-                if (extra := self.extra[at][positions]).any():  # a row has just one of these columns
-                    variances = variances + part.times(np.sqrt(extra)) ** 2
-        return np.asarray(variances)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from deviance.arrays import Array, Integers, PerRow, Selection, per_row
+from deviance.arrays import Array, Integers, Mask, PerRow, Selection, per_row
 from deviance.design.parts import Dense, Ones, Part, Small, Sparse
 
 # A design this small is one NumPy array, and never waits for a compiler.
@@ -101,6 +101,17 @@ class Design:
         for at, part in self.parts:
             out[:, at] = part.array()
         return out
+
+    def sparse(self, is_wanted: Mask) -> Any:
+        """X in compressed rows, with zeros in the columns that are not wanted."""
+        from scipy.sparse import csr_array
+
+        found = csr_array((self.n, self.width))
+        for at, part in self.parts:
+            if len(wanted := np.flatnonzero(is_wanted[at])):
+                entries = part.columns(wanted).sparse()
+                found += csr_array((entries.data, (entries.row, at[wanted][entries.col])), found.shape)
+        return found
 
 
 def is_small(n: int, width: int) -> bool:

@@ -21,6 +21,7 @@ class Part(ABC):
     is_sparse = False
     # At most one column is non-zero in each row, and there are so many that it pays to use this.
     is_absorbed = False
+    is_indicator = False  # known to hold only 0 and 1
 
     @abstractmethod
     def rows(self, rows: Selection) -> Part: ...
@@ -31,6 +32,12 @@ class Part(ABC):
     @abstractmethod
     def array(self) -> Array:
         """The columns written out, (n, width)."""
+
+    def sparse(self) -> Any:
+        """The columns as a SciPy array of coordinates."""
+        from scipy.sparse import coo_array
+
+        return coo_array(self.array())
 
     def times(self, b: Array) -> PerRow:
         """X @ b, for a vector or a matrix."""
@@ -160,6 +167,9 @@ class Sparse(Part):
 
     def array(self) -> Array:
         return np.asarray(self.values.toarray())
+
+    def sparse(self) -> Any:
+        return self.values.tocoo()
 
     def times(self, b: Array) -> PerRow:
         return self.values @ b

@@ -13,7 +13,7 @@ from scipy import special
 
 from deviance.arrays import Array, Integers
 from deviance.diagnostics.evidence import Evidence
-from deviance.inference.influence import row_scores
+from deviance.variance.leverage import row_scores
 
 T = TypeVar("T")
 _CONFIRMED = 4  # of the candidates with the best scores
@@ -55,7 +55,7 @@ class Linearized:
         family, pairs = evidence.family, evidence.information
         return Linearized(
             evidence.designs,
-            row_scores(evidence.fitted, evidence.block, evidence.eta),
+            row_scores(evidence.family, evidence.block, evidence.eta),
             pairs | {(j, k): w for (k, j), w in pairs.items()},
             evidence.counts,
             family.dispersion or 0.0,

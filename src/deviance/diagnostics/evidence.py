@@ -58,9 +58,10 @@ class Evidence:
     def __init__(self, fitted: Fitted, size: int = SAMPLE_ROWS) -> None:
         self.fitted, self.model, self.family = fitted, fitted.model, fitted.family
         self._size = size // max(len(self.model.predictors) // 3, 1)
-        source = fitted.solution.source.sample(self._size).whole
+        problem = fitted.solution.problem
+        source = problem.rows.sample(self._size).whole
         self.block, self.has_case_weights = _with_weights_as_counts(source, self.family)
-        self.solution = Solution(self.family, RowsInMemory(self.block), fitted.estimate)
+        self.solution = Solution(replace(problem, rows=RowsInMemory(self.block)), fitted.estimate)
         self.block = fitted.estimate.settle(self.block)
         self.n, self.response = self.block.n, self.block.response
         self.counts = self.block.counts

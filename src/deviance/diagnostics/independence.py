@@ -16,7 +16,7 @@ from deviance.errors import DataError, FormulaError, counted
 from deviance.families.stages import Eta
 from deviance.formula.syntax import quoted
 from deviance.inference.fitted import Fitted
-from deviance.inference.influence import row_scores
+from deviance.variance.leverage import row_scores
 
 NAME = "independence"
 LEAST_DESIGN_EFFECT = 1.25
@@ -59,7 +59,7 @@ class _Residuals:
         def residuals(block: Block, eta: Eta) -> Array:
             if not family.levels and block.response.event is None:
                 return family.pearson_residuals(block.response, eta)[:, None]
-            scores = zip(row_scores(fitted, block, eta), fitted.model.codings, strict=True)
+            scores = zip(row_scores(fitted.family, block, eta), fitted.model.codings, strict=True)
             return np.column_stack([score for score, coding in scores if coding is fitted.model.main])
 
         rows = fitted.solution.rows

@@ -14,7 +14,8 @@ from deviance.engine.rows import Block
 from deviance.errors import NotDefinedError
 from deviance.families.stages import Eta
 from deviance.inference.fitted import Fitted
-from deviance.inference.influence import cook, hat, unexplained
+from deviance.inference.influence import cook
+from deviance.variance.leverage import hat, unexplained
 
 NAME, TEST = "influence", "Bonferroni outlier test, and Cook's distance"
 SUSPECTS = 12
@@ -90,12 +91,13 @@ def screened_distances(fitted: Fitted) -> Array:
 def _suspects(evidence: Evidence) -> Array:
     """For the rows that fit worst: the position, a normal score, the share of the deviance, and Cook's distance."""
     fitted, family = evidence.fitted, evidence.family
-    solution, leverages, screens = fitted.solution, hat(fitted), is_screened(fitted)
+    solution, screens = fitted.solution, is_screened(fitted)
+    leverages = hat(solution.problem, solution.estimate)
 
     def worst(block: Block) -> tuple[int, Any, Array, Array, Block, float]:
         deviances = family.deviance(block.response, solution.eta(block)) / family.repeats(block.response)
         rows, some = _screened(block, deviances, screens)
-        kept = unexplained(fitted, per_row(leverages(some, solution.eta(some)), some.n))
+        kept = unexplained(fitted.family, per_row(leverages(some, solution.eta(some)), some.n))
         misfits = np.nan_to_num(deviances[rows] / kept)
         top = _largest(misfits, SUSPECTS)
         return block.n, rows[top], misfits[top], kept[top], some.rows(top), block.total(deviances)

@@ -183,7 +183,9 @@ def _best_link(evidence: Evidence) -> _Link | None:
     base, found = evidence.baseline.fitted, []
     for name in _LINKS[family.means == UNIT or bool(family.levels)]:
         if name != family.link.name and (trial := evidence.trial(link=name)) and not trial.fitted.estimate.rows_on_edge:
-            found.append(_Link(name, 2 * (trial.fitted.estimate.value - base.estimate.value) / base.cases.nobs, trial))
+            found.append(
+                _Link(name, 2 * (trial.fitted.estimate.criterion - base.estimate.criterion) / base.cases.nobs, trial)
+            )
     return max((link for link in found if link.gain > 0), key=lambda link: link.gain, default=None)
 
 

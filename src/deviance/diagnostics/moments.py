@@ -13,7 +13,7 @@ from deviance.engine.rows import Block
 from deviance.errors import NotDefinedError
 from deviance.families.response import Response
 from deviance.families.stages import Eta
-from deviance.inference.influence import row_scores
+from deviance.variance.leverage import row_scores
 
 
 def moment_pvalue(
@@ -26,7 +26,7 @@ def moment_pvalue(
     """
 
     def parts(block: Block, eta: Eta) -> tuple[Array, Array]:
-        scores = [s * (not evidence.is_at_limit(k)) for k, s in enumerate(row_scores(evidence.fitted, block, eta))]
+        scores = [s * (not evidence.is_at_limit(k)) for k, s in enumerate(row_scores(evidence.family, block, eta))]
         return np.nan_to_num(moment(block.response, eta)), np.nan_to_num(np.column_stack(scores))
 
     values, scores = parts(evidence.block, evidence.eta)

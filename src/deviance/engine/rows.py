@@ -25,7 +25,6 @@ BLOCK_VALUES = 2**20
 BLOCK_ROWS = (2048, 65_536)
 _TILE_VALUES = 2**18
 _POOL_ROWS = 4096  # at most
-_RUN = 16  # a sample takes rows in runs, which share cache lines
 
 # Directions are scaled so that a row which they push moves by 1 or more. Less than this is rounding.
 _PUSH_NOISE = 1e-4
@@ -85,23 +84,18 @@ class Block:
         return products
 
     def linear(self, beta: Array) -> list[PerRow]:
-        if len(self.designs) == 1:
-            eta, offset = self.designs[0].times(beta), self.offsets[0]
-            return [eta if offset is None else eta + offset]
         pairs = zip(self.products(beta), self.offsets, strict=True)
         return [eta if offset is None else eta + offset for eta, offset in pairs]
 
-    def transposed_times(self, values: Sequence[PerRow], mass: PerRow = None) -> Array:
-        """Each design's X.T @ (mass * its values), joined."""
-        if len(values) == 1:
-            return self.designs[0].transposed_times(values[0] if mass is None else values[0] * mass)
+    def transposed_times(self, values: Sequence[PerRow], weights: PerRow = None) -> Array:
+        """Each design's X.T @ (weights * its values), joined."""
         pairs = zip(self.designs, values, strict=True)
-        return np.concatenate([design.transposed_times(v if mass is None else v * mass) for design, v in pairs])
+        return np.concatenate([design.transposed_times(v if weights is None else v * weights) for design, v in pairs])
 
     def eta(self, family: Family, beta: Array) -> list[PerRow]:
         return self.linear(beta) if self.push is None else family.at_limit(self.linear(beta), self.push)
 
-    def mass(self, family: Family) -> PerRow:
+    def weights(self, family: Family) -> PerRow:
         """What multiplies each row's derivatives; None for ones."""
         weights = family.row_weights(self.response)
         return weights if self.frequencies is None else self.frequencies * (1.0 if weights is None else weights)
@@ -112,8 +106,7 @@ class Block:
 
     def largest(self) -> Array:
         """The largest absolute value in each column of the designs."""
-        sizes = [design.largest() for design in self.designs]
-        return np.concatenate(sizes) if sizes[1:] else sizes[0]
+        return np.concatenate([design.largest() for design in self.designs])
 
     def pushed(self, direction: Array) -> Block:
         return replace(
@@ -126,17 +119,14 @@ class Block:
             self, designs=self.designs + (Design.constant(self.n),) * count, offsets=self.offsets + (None,) * count
         )
 
-    def restricted(self, free: Mask, held: Array | None = None) -> Block:
-        """Keep the `free` coefficients. The others become part of the offsets, at their values in `held`."""
-        designs, offsets, start = [], [], 0
-        for design, offset in zip(self.designs, self.offsets, strict=True):
-            at = slice(start, start := start + design.width)
-            fixed = None if held is None else np.where(free[at], 0.0, held[at])
-            shift = design.times(fixed) if fixed is not None and fixed.any() else None
-            offsets.append(offset if shift is None else shift if offset is None else offset + shift)
-            places = np.where(free[at], np.cumsum(free[at]) - 1, -1)
-            designs.append(design if free[at].all() else design.placed(places, int(free[at].sum())))
-        return replace(self, designs=tuple(designs), offsets=tuple(offsets))
+    def restricted(self, kept: Mask) -> Block:
+        """With only the `kept` columns."""
+        designs, start = [], 0
+        for design in self.designs:
+            own = kept[start : (start := start + design.width)]
+            places = np.where(own, np.cumsum(own) - 1, -1)
+            designs.append(design if own.all() else design.placed(places, int(own.sum())))
+        return replace(self, designs=tuple(designs))
 
 
 def weighted_sum(values: PerRow, weights: PerRow, n: int) -> float:
@@ -149,7 +139,6 @@ class Rows(ABC):
     """`n` rows, wherever they are kept."""
 
     n: int
-    only: Block | None = None  # all of them, if they are a single block in memory
     is_streamed = False  # reading the rows then costs more than any arithmetic on them
 
     @abstractmethod
@@ -169,18 +158,18 @@ class Rows(ABC):
 
     def collect(self, function: Callable[[Block], PerRow]) -> Array:
         """One value for each row."""
+        return np.concatenate(list(self.each(lambda block: per_row(function(block), block.n))))
 
-        def spelt_out(block: Block) -> Array:
-            return per_row(function(block), block.n)
-
-        if self.only is None:
-            return np.concatenate(list(self.each(spelt_out)))
-        return np.array(self.total(spelt_out))  # a copy, since it may be the block's own
-
+    @cached_property
     def sizes(self) -> Array:
         """The largest absolute value in each column, or 1 for a column of zeros."""
         largest = np.max(list(self.each(Block.largest)), axis=0)
         return np.where(largest > 0, largest, 1.0)
+
+    @cached_property
+    def rough_sizes(self) -> Array:
+        """Those in the pool, unless that misses a rare column."""
+        return sizes if all((sizes := self.pool.largest()).tolist()) else self.sizes
 
     @cached_property
     def pool(self) -> Block:
@@ -199,8 +188,6 @@ class Rows(ABC):
 class RowsInMemory(Rows):
     def __init__(self, whole: Block) -> None:
         self.whole, self.n, self.layout = whole, whole.n, Layout(whole.designs)
-        if self.n <= BLOCK_ROWS[0]:
-            self.only, self._blocks = whole, [whole]
         if self.n <= _POOL_ROWS:
             self.pool = whole
 
@@ -211,6 +198,8 @@ class RowsInMemory(Rows):
 
     @cached_property
     def _blocks(self) -> Sequence[Block]:
+        if self.n <= BLOCK_ROWS[0]:
+            return [self.whole]
         entries = sum(part.entries for design in self.whole.designs for _, part in design.parts)
         size = min(max(BLOCK_VALUES / (entries + 1), BLOCK_ROWS[0]), BLOCK_ROWS[1])
         # Each block makes its own cross-products, which must not cost more than its rows do.
@@ -224,12 +213,6 @@ class RowsInMemory(Rows):
     def each(self, function: Callable[[Block], R]) -> Iterator[R]:
         return parallel.each(function, self._blocks)
 
-    def total(self, function: Callable[[Block], R]) -> R:
-        if len(self._blocks) > 1:
-            return super().total(function)
-        with np.errstate(all="ignore"):  # on a small table the machinery would cost as much as the sum
-            return function(self.whole)
-
     def transformed(self, function: Callable[[Block], Block]) -> Rows:
         with np.errstate(all="ignore"):
             whole = function(self.whole)
@@ -240,11 +223,8 @@ class RowsInMemory(Rows):
 
 
 def spread_rows(n: int, size: int) -> Integers:
-    """One run of rows from each of many equal stretches, so that sorted tables are sampled fairly."""
-    run = min(_RUN, max(size // 512, 1))
-    stretches = max(size // run, 1)
+    """One row from each of `size` equal stretches, so that sorted tables are sampled fairly."""
+    stretches = np.arange(max(size, 1))
     # The golden ratio's multiples fall evenly within the stretches, and in step with no period of the table.
-    places = np.arange(stretches) * n // stretches + (
-        np.arange(stretches) * 0.6180339887 % 1 * (n // stretches - run + 1)
-    ).astype(int)
-    return np.ravel(places[:, None] + np.arange(run))
+    within = stretches * 0.6180339887 % 1 * (n // len(stretches))
+    return np.asarray(stretches * n // len(stretches) + within.astype(int))

@@ -19,6 +19,9 @@ from deviance.families.special import by_count, gamma_excess
 from deviance.families.stages import Eta, Jet, Stages
 
 POWERS = (1.001, 1.999)
+# Beyond so many multiples of a unit, even the lowest power blurs them. They may be off by this share of it.
+_MOST_MULTIPLES, _OFF_LATTICE = 1000, 0.05
+_NEAR_POISSON = -5.5  # a power of 1.005, on its own scale
 
 
 class Tweedie(PowerVariance):
@@ -26,6 +29,7 @@ class Tweedie(PowerVariance):
 
     name, title, notation = "tweedie", "Tweedie", "Tweedie(mean μ, φ, power)"
     exponential_form = ExponentialForm("((1 − p)θ)^((2 − p)/(1 − p)) / (2 − p)", "μ^(1 − p) / (1 − p)", "μ^p")
+    _joint_dispersion: tuple[float, ...] = ()  # as it was estimated together with the power
 
     def __init__(self, power: float | None = None, link: str | BaseLink | None = None) -> None:
         super().__init__(link)
@@ -52,7 +56,10 @@ class Tweedie(PowerVariance):
         return _ModelledPower(self) if self.is_estimated else None
 
     def given(self, parameters: Mapping[str, float]) -> Family:
-        return self.changed(power=parameters["power"])
+        return self.changed(power=parameters["power"], _joint_dispersion=(parameters["phi"],))
+
+    def dispersion_guesses(self, pool: Response) -> list[float]:
+        return [*self._joint_dispersion, *_lattice(pool)]
 
     def advice(self, refused: float) -> str:
         return "Exact zeros need a power below 2." if refused == 0 else super().advice(refused)
@@ -67,6 +74,17 @@ class Tweedie(PowerVariance):
     def distribution_at(self, mu: PerRow, phi: PerRow) -> Any:
         p = self.power
         return CompoundPoisson(mu ** (2 - p) / (phi * (2 - p)), (2 - p) / (p - 1), phi * (p - 1) * mu ** (p - 1))
+
+
+def _lattice(pool: Response) -> list[float]:
+    """The unit of which all responses are multiples, if there is one.
+
+    Near a power of 1 the distribution is phi times a Poisson count, so the likelihood has a spike at that phi.
+    """
+    values = np.union1d(pool.y * pool.weight, [0.0])
+    if len(values) < 2 or values[-1] > _MOST_MULTIPLES * (unit := np.diff(values).min()):
+        return []
+    return [float(unit)] if np.abs(values / unit - np.rint(values / unit)).max() < _OFF_LATTICE else []
 
 
 def _series(y: PerRow, phi: PerRow, p: PerRow) -> Jet:
@@ -145,6 +163,10 @@ class _ModelledPower(ModelledDispersion):
 
     def other_starts(self, pool: Response) -> list[float]:
         return [*super().other_starts(pool), 0.0]
+
+    def starts(self, response: Response, pool: Response) -> list[list[PerRow]]:
+        starts = super().starts(response, pool)
+        return [[starts[0][0], np.log(unit), _NEAR_POISSON] for unit in _lattice(pool)] + starts
 
     def derivatives(self, response: Response, eta: Eta) -> Stages:
         h, n = 1e-3, len(response.y)

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from deviance.arrays import Array
-from deviance.engine.estimate import estimate
 from deviance.engine.rows import Block, RowsInMemory
 from deviance.errors import ConvergenceError, listed, warn
+from deviance.estimation.estimate import estimate
+from deviance.estimation.problem import Problem
 from deviance.inference import wald
 from deviance.inference.fitted import Fitted
 from deviance.inference.progress import tracked
@@ -22,9 +23,10 @@ def limits(fitted: Fitted, positions: Sequence[int], level: float, resamples: in
     """(positions, 2) on the scale of beta. An infinite estimate in a resample counts as what it is."""
     wald.cutoff(level, np.inf)
     require_count("resamples", resamples, least=int(np.ceil(2 / (1 - level) - 1e-9)))
-    source = fitted.solution.source
+    problem = replace(fitted.solution.problem, aliased=np.flatnonzero(fitted.estimate.aliased))
+    source = problem.rows
     whole, generators = source.sample(source.n).whole, seeded(seed).spawn(resamples)
-    found = tracked(lambda generator: _refit(fitted, whole, generator), generators, "Bootstrap", source.n)
+    found = tracked(lambda generator: _refit(fitted, problem, whole, generator), generators, "Bootstrap", source.n)
     draws = np.sort(np.array(found)[:, list(positions)], axis=0)  # NaN goes last
     counts = (~np.isnan(draws)).sum(axis=0)
     if scarce := [
@@ -39,7 +41,7 @@ def limits(fitted: Fitted, positions: Sequence[int], level: float, resamples: in
     return np.take_along_axis(draws, np.array([rank - 1, counts - rank]), axis=0).T
 
 
-def _refit(fitted: Fitted, whole: Block, generator: np.random.Generator) -> Array:
+def _refit(fitted: Fitted, problem: Problem, whole: Block, generator: np.random.Generator) -> Array:
     """The estimates for one resample, with NaN for those that it does not determine."""
     parent, groups = fitted.estimate, fitted.cases.n_clusters
     frequencies = whole.counts
@@ -47,14 +49,12 @@ def _refit(fitted: Fitted, whole: Block, generator: np.random.Generator) -> Arra
         counts = generator.multinomial(fitted.cases.nobs, frequencies / fitted.cases.nobs).astype(float)
     else:
         counts = frequencies * generator.multinomial(groups, np.full(groups, 1 / groups))[whole.clusters]
-    drawn, used = np.flatnonzero(counts), ~parent.aliased
-    block = replace(whole.rows(drawn), frequencies=counts[drawn]).restricted(used)
-    values, start = np.full(len(used), np.nan), parent.beta[used] if parent.limit is None else None
+    drawn = np.flatnonzero(counts)
+    rows = RowsInMemory(replace(whole.rows(drawn), frequencies=counts[drawn]))
     try:
-        found = estimate(RowsInMemory(block), fitted.family, firth=fitted.specification.method == "firth", start=start)
+        found = estimate(replace(problem, rows=rows), parent.beta if parent.limit is None else None)
     except ConvergenceError:
-        return values
+        return np.full(len(parent.beta), np.nan)
     # Without its baseline level, say, a factor's other coefficients would mean something else.
     moves = np.abs(found.null_space)
-    values[used] = np.where((moves > 1e-9 * moves.max(axis=0, initial=0)).any(axis=1), np.nan, found.coefficients)
-    return values
+    return np.where((moves > 1e-9 * moves.max(axis=0, initial=0)).any(axis=1), np.nan, found.coefficients)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deviance.arrays import Array, per_row
-from deviance.data.columns import parse_numbers
+from deviance.data.levels import parse_numbers
 from deviance.engine.rows import Block
 from deviance.errors import ComparisonError, listed
 from deviance.families.base import Family

@@ -11,20 +11,21 @@ import numpy as np
 import pandas as pd
 
 from deviance.arrays import Array, PerRow, per_row, pick
-from deviance.data.columns import Column, label
-from deviance.design.information import Covariance
+from deviance.data.columns import Column
+from deviance.data.levels import label
+from deviance.design.covariance import Covariance
 from deviance.engine.rows import Block
 from deviance.errors import DataError, NotDefinedError, require_choice, suggestion
 from deviance.families.links import IDENTITY, LOG, LOGIT, UNIT
 from deviance.families.response import Response
 from deviance.families.stages import Eta
 from deviance.inference import wald
-from deviance.inference.delta import mean_slopes
 from deviance.inference.fitted import Fitted
 from deviance.inference.grid import Grid, Variables, evaluated, reference_grid, shown
 from deviance.inference.multiplicity import ADJUSTMENTS, adjusted
 from deviance.inference.prediction import Predictions
 from deviance.inference.progress import tracked
+from deviance.variance.delta import mean_slopes
 
 MAX_CONTRASTS = 20_000
 _CHUNK = 50_000
@@ -41,8 +42,7 @@ class Effects:
 
 
 def _standard_errors(covariance: Covariance, gradients: Array) -> Array:
-    variances = ((gradients @ covariance.root) ** 2).sum(axis=-1)
-    return np.asarray(np.sqrt(variances if covariance.extra is None else variances + gradients**2 @ covariance.extra))
+    return np.sqrt(covariance.of_combinations(gradients))
 
 
 def _index(keys: list[tuple[Any, ...]], names: list[Any]) -> pd.Index:

@@ -10,27 +10,38 @@ from propcache.api import cached_property
 
 from deviance.arrays import Array, Mask, PerRow
 from deviance.data.table import Table
-from deviance.design.information import Covariance
-from deviance.engine.estimate import Estimate, NoMaximumError, estimate
+from deviance.design.covariance import Covariance
 from deviance.engine.rows import Block, Rows
 from deviance.errors import ConvergenceError, FormulaError, listed
+from deviance.estimation.estimate import Estimate, NoMaximumError, estimate
+from deviance.estimation.penalties import Jeffreys
+from deviance.estimation.problem import Problem
 from deviance.families.base import Family
 from deviance.families.stages import Eta
 from deviance.model.cases import Cases
 from deviance.model.model import Model
 from deviance.model.preparation import prepare
 from deviance.model.specification import Specification
+from deviance.variance.sandwich import sandwich
 
 RowFunction = Callable[[Block, Eta], PerRow]
 
 
 @dataclass(frozen=True)
 class Solution:
-    """A family's estimate on some rows: a whole fit, or one with some coefficients held."""
+    """A problem with its estimate: a whole fit, or one with some coefficients held."""
 
-    family: Family
-    source: Rows
+    problem: Problem
     estimate: Estimate
+
+    @property
+    def family(self) -> Family:
+        return self.problem.family
+
+    @property
+    def source(self) -> Rows:
+        """The rows as they were given. In `rows`, those that the estimate sends to a limit are there."""
+        return self.problem.rows
 
     @cached_property
     def rows(self) -> Rows:
@@ -63,8 +74,14 @@ class Solution:
         """The dispersion that maximizes the likelihood, by Newton's method on its logarithm."""
         if self.family.dispersion is not None or not self.family.has_likelihood:
             return self.family.dispersion or np.nan
-        phi = self.deviance / self.rows.total(lambda block: block.total(1.0))
-        for _ in range(100 if phi > 0 else 0):
+        usual = self.deviance / self.rows.total(lambda block: block.total(1.0))
+        if not usual > 0:
+            return usual
+        found = list(map(self._dispersion_near, [usual, *self.family.dispersion_guesses(self.rows.pool.response)]))
+        return max(found, key=self._loglik) if found[1:] else found[0]
+
+    def _dispersion_near(self, phi: float) -> float:
+        for _ in range(100):
             slope, curvature = self.rows.total(
                 lambda block, phi=phi: tuple(map(block.total, self.family.dispersion_slopes(block.response, phi)))  # type: ignore[misc]
             )
@@ -77,9 +94,10 @@ class Solution:
 
     @cached_property
     def loglik(self) -> float:
-        if not self.family.has_likelihood:
-            return np.nan
-        family, phi = self.family, self.ml_dispersion
+        return self._loglik(self.ml_dispersion) if self.family.has_likelihood else np.nan
+
+    def _loglik(self, phi: float) -> float:
+        family = self.family
         if not phi:
             return np.inf
         if not family.has_saturated_form:
@@ -111,12 +129,17 @@ class Fitted:
         self.cases.seal.verify()
         return self._solution
 
-    def restricted(self, free: Mask, held: Array | None = None, start: Array | None = None) -> Solution:
-        """Refit on the same rows, with the parameters that are not `free` at their values in `held` (or zero)."""
-        rows = self.solution.source.transformed(lambda block: block.restricted(free, held))
-        return _solve(
-            self.family, rows, [name for name, kept in zip(self.model.names, free, strict=True) if kept], start=start
-        )
+    @property
+    def problem(self) -> Problem:
+        """For a caller that reads the rows only through `solution`, or has just done so."""
+        return self._solution.problem
+
+    def restricted(self, kept: Mask) -> Solution:
+        """The maximum-likelihood fit of the model that has only some of the parameters."""
+        return self._submodel(kept, self.solution.source.transformed(lambda block: block.restricted(kept)))
+
+    def _submodel(self, kept: Mask, rows: Rows) -> Solution:
+        return solved(Problem(rows, self.family), [self.model.names[j] for j in np.flatnonzero(kept)])
 
     def with_spread_held(self, free: Mask) -> Solution:
         """Refit with theta and its like as they were fitted for each row, even if that is at a limit."""
@@ -128,13 +151,12 @@ class Fitted:
             )
             return replace(block.restricted(free), offsets=offsets, push=None)
 
-        names = [name for name, kept in zip(self.model.names, free, strict=True) if kept]
-        return _solve(self.family, solution.rows.transformed(held), names)
+        return self._submodel(free, solution.rows.transformed(held))
 
     @property
     def rank(self) -> int:
-        """The number of coefficients that are not aliased."""
-        return int(np.count_nonzero(self.model.is_coefficient & ~self.estimate.aliased))
+        """The coefficients' degrees of freedom: the number that are not aliased."""
+        return round(float(self.estimate.edf.dot(self.model.is_coefficient)))
 
     @property
     def df_residual(self) -> int:
@@ -142,7 +164,7 @@ class Fitted:
 
     @property
     def n_params(self) -> int:
-        return int(np.count_nonzero(~self.estimate.aliased)) + (self.family.dispersion is None) + len(self.given)
+        return round(float(self.estimate.edf.sum())) + (self.family.dispersion is None) + len(self.given)
 
     @property
     def df_tests(self) -> float:
@@ -162,15 +184,14 @@ class Fitted:
         if self.family.dispersion is not None:
             return self.family.dispersion
         # Least squares has just minimized Pearson's statistic, which saves a pass.
-        pearson = abs(2 * self.estimate.value) if self.family.is_quadratic else self._solution.pearson
+        pearson = abs(2 * self.estimate.criterion) if self.family.is_quadratic else self._solution.pearson
         return pearson / self.df_residual if self.df_residual else np.nan
 
     @cached_property
     def covariance(self) -> Covariance:
         if self.specification.is_robust:
-            from deviance.inference.robust import sandwich
-
-            return sandwich(self)
+            counts = self.cases.n_clusters, self.cases.nobs, self.df_residual
+            return sandwich(self.solution.problem, self.estimate, self.specification.cov, *counts)
         return self.estimate.covariance.scaled(self.dispersion)
 
     @cached_property
@@ -195,16 +216,19 @@ def fit_model(specification: Specification, table: Table) -> Fitted:
 
 
 def fit_prepared(specification: Specification, model: Model, cases: Cases) -> Fitted:
-    firth = specification.method == "firth"
-    if firth and not model.family.offers_firth:
+    penalties = (Jeffreys(),) if specification.method == "firth" else ()
+    if penalties and not model.family.offers_firth:
         raise FormulaError(
             f'method="firth" is offered for the binomial and Poisson families, not for {model.family.title}.'
         )
     given = {}
     if fuller := model.family.first_stage():
-        given = _first_stage(specification, model, cases, fuller)
-        model = replace(model, family=model.family.given({name: value for name, (value, _) in given.items()}))
-    fitted = Fitted(specification, model, cases, _solve(model.family, cases.rows, model.names, firth=firth), given)
+        found = _first_stage(specification, model, cases, fuller)
+        given = {p.name: found[p.name] for p in fuller.predictors if p.source == "constant"}
+        model = replace(model, family=model.family.given({name: value for name, (value, _) in found.items()}))
+    fitted = Fitted(
+        specification, model, cases, solved(Problem(cases.rows, model.family, penalties), model.names), given
+    )
     fitted.covariance  # noqa: B018  # it may read the rows, so take it while they are surely unchanged
     return fitted
 
@@ -221,19 +245,18 @@ def _first_stage(
     specification: Specification, model: Model, cases: Cases, family: Family
 ) -> dict[str, tuple[float, float]]:
     fuller, rows = with_constants(model, cases.rows, family)
-    found = Fitted(specification, fuller, cases, _solve(family, rows, fuller.names)).family_parameters()
-    return {p.name: found[p.name] for _, p in fuller.schema.family_parameters if p.source == "constant"}
+    return Fitted(specification, fuller, cases, solved(Problem(rows, family), fuller.names)).family_parameters()
 
 
-def _solve(
-    family: Family, rows: Rows, names: list[str], *, firth: bool = False, start: Array | None = None
-) -> Solution:
+def solved(problem: Problem, names: list[str], start: Array | None = None) -> Solution:
+    """`names` are those of the coefficients, for the error if there is no maximum."""
     try:
-        return Solution(family, rows, estimate(rows, family, firth=firth, start=start))
+        return Solution(problem, estimate(problem, start))
     except NoMaximumError as failure:
         moving = listed(name for name, moves in zip(names, failure.moving, strict=True) if moves)
+        symptom = f": {moving} kept changing" if moving else ""
         raise ConvergenceError(
-            f"No maximum of the {family.title} likelihood was found{f': {moving} kept changing' if moving else ''}. "
+            f"No maximum of the {problem.family.title} likelihood was found{symptom}. "
             "The likelihood may be unbounded, as when a group is fitted without any error, or the data may be too "
             "few to tell the parameters apart. Try a simpler model, or another link or family."
         ) from None

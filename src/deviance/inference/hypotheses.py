@@ -12,9 +12,9 @@ import numpy as np
 from scipy import linalg, special
 
 from deviance.arrays import Array, Integers, all_finite, dot
+from deviance.design.covariance import triangle
 from deviance.errors import FormulaError, NotDefinedError, listed, suggestion
 from deviance.formula.syntax import Node, parse_expression, quoted
-from deviance.inference.delta import triangle
 from deviance.inference.fitted import Fitted
 
 MAX_RESTRICTIONS = 5000
@@ -53,9 +53,7 @@ def wald_distance(
         return 0.0
     if len(at) > MAX_RESTRICTIONS:
         raise NotDefinedError(f'A Wald test is limited to {MAX_RESTRICTIONS:,} coefficients. Use test="lrt".')
-    root, gaps = covariance.root[at], estimate.beta[at]
-    if covariance.extra is not None:
-        root = np.hstack([root, np.diag(np.sqrt(covariance.extra[at]))])
+    root, gaps = covariance.root(at), estimate.beta[at]
     if combinations is not None:
         root, gaps = combinations.T @ root, gaps @ combinations - (0.0 if targets is None else targets)
     if not len(gaps):

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from deviance.arrays import Array, PerRow
-from deviance.design.information import Covariance
+from deviance.design.covariance import Covariance
 from deviance.engine.rows import Block, RowsInMemory
 from deviance.errors import DataError, FormulaError, NotDefinedError, require_choice, warn
 from deviance.families.base import Family
@@ -18,13 +18,13 @@ from deviance.families.response import Response
 from deviance.families.stages import Eta
 from deviance.formula.evaluate import Scope
 from deviance.inference import wald
-from deviance.inference.delta import is_inverse_link, mean_slopes, predictor_covariances, variance_along
 from deviance.inference.fitted import Fitted
 from deviance.inference.parameters import has_spread
 from deviance.inference.prediction import Predictions
 from deviance.model.frame import Frame
 from deviance.model.new_rows import Target
 from deviance.model.specification import Specification
+from deviance.variance.delta import is_inverse_link, mean_slopes, predictor_covariances, variance_along
 
 
 def intervals(
@@ -102,7 +102,7 @@ class _Bands:
     def of_link(self, block: Block, eta: Eta) -> Array:
         link, slices = self.predictions.link(block, eta), self.fitted.model.slices
         count = link.shape[1] if link.ndim == 2 else 1
-        tiles = block.tiles(self.covariance.root.shape[1])
+        tiles = block.tiles(self.covariance.width)
         variances = np.block(
             [[self.covariance.of_rows(tile.designs[k], slices[k])[:, None] for k in range(count)] for tile in tiles]
         )
@@ -123,7 +123,7 @@ class _Bands:
                 np.where(mean > upper, np.inf, np.where(mean < lower, lower, upper)),
             )
             return _stacked(mean, se * np.abs(slopes[0]), lower, upper)
-        covariances = predictor_covariances(self.covariance, block, self.fitted.model, slopes)
+        covariances = predictor_covariances(self.covariance, block, family, slopes)
         link = LOGIT if family.levels else LOG
         centre = link(mean)
         se = np.where(np.isfinite(centre), np.sqrt(variance_along(slopes, covariances)), np.nan)
@@ -138,7 +138,7 @@ class _Bands:
         """
         fitted, family, response = self.fitted, self.fitted.family, block.response
         slopes, every = mean_slopes(family, eta), range(len(eta))
-        covariances = predictor_covariances(self.covariance, block, fitted.model, every)
+        covariances = predictor_covariances(self.covariance, block, family, every)
         error = variance_along(slopes, covariances)
         scatter = fitted.dispersion * family.variance(eta, response) * family.repeats(response) / response.weight
         se = np.sqrt(error + scatter)

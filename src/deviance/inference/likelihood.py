@@ -14,7 +14,6 @@ import numpy as np
 from scipy import special
 
 from deviance.arrays import Array
-from deviance.engine.objective import Need, Objective
 from deviance.errors import ConvergenceError, FormulaError, NotDefinedError, require_choice
 from deviance.inference.confidence import confidence_limits
 from deviance.inference.fitted import Fitted
@@ -22,6 +21,7 @@ from deviance.inference.parameters import Parameter, parameters, require_known, 
 from deviance.inference.profile import Path
 from deviance.inference.refit import Refitter
 from deviance.inference.simulation import require_count
+from deviance.optimize.objective import Order
 
 MAX_POINTS = 250_000
 
@@ -63,11 +63,9 @@ class _Likelihood:
         require_known(fitted, names)
         self.fitted = with_dispersion(fitted)
         self.refitter, known, estimate = Refitter(self.fitted), parameters(self.fitted), self.fitted.estimate
-        self.penalty = 0.0
-        if self.refitter.is_firth:
-            with np.errstate(all="ignore"):
-                plain = Objective(self.fitted.solution.source, fitted.family).at(estimate.beta, Need.VALUE)
-            self.penalty = estimate.value - plain.value
+        problem = self.refitter.problem
+        with np.errstate(all="ignore"):
+            self.penalty = sum(penalty.at(problem, estimate.beta, Order.VALUE).value for penalty in problem.penalties)
         self.parameters = [known[name] for name in names]
         self.at = [parameter.at for parameter in self.parameters]
         if len(set(self.at)) < len(self.at):
@@ -148,5 +146,14 @@ def landscape(
     estimates = [float(p.value(likelihood.fitted.estimate.coefficients[p.at])) for p in likelihood.parameters]
     cutoff = np.nan if likelihood.is_slice else maximum - drop
     return Landscape(
-        names, axes, heights, estimates, maximum, kind, level, cutoff, intervals, likelihood.refitter.is_firth
+        names,
+        axes,
+        heights,
+        estimates,
+        maximum,
+        kind,
+        level,
+        cutoff,
+        intervals,
+        bool(likelihood.refitter.problem.penalties),
     )

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
-from deviance.arrays import Array, Integers, Mask, PerRow, per_row
+from deviance.arrays import Array, Integers, Mask, PerRow, per_row, pick
 from deviance.design.matrix import Design
-from deviance.engine.estimate import Estimate
 from deviance.engine.rows import Block
 from deviance.errors import DataError, NotDefinedError, counted, suggestion, warn
+from deviance.estimation.basis import ALIASED_BELOW
+from deviance.estimation.estimate import Estimate
 from deviance.families.links import IDENTITY
 from deviance.families.response import COUNTS, Response
 from deviance.families.stages import Eta
@@ -28,15 +31,17 @@ class Predictions:
     model: Model
     estimate: Estimate
 
-    def eta(self, block: Block, direction: Array | None = None) -> list[PerRow]:
+    def _settled(self, block: Block) -> Block:
+        return self.estimate.settle(block) if block.push is None else block
+
+    def eta(self, block: Block) -> list[PerRow]:
         """Each predictor, spelt out for each row, at the estimate's limit if it has one."""
-        block = self.estimate.settle(block) if direction is None else block.pushed(direction)
-        return [per_row(eta, block.n) for eta in block.eta(self.model.family, self.estimate.beta)]
+        return [per_row(eta, block.n) for eta in self._settled(block).eta(self.model.family, self.estimate.beta)]
 
     def _linear(self, block: Block) -> list[Array]:
         """Each predictor on its own scale, where a limit is infinite."""
         linear = [per_row(eta, block.n) for eta in block.linear(self.estimate.beta)]
-        if (pushes := self.estimate.settle(block).push) is None:
+        if (pushes := self._settled(block).push) is None:
             return linear
         return [np.where(push == 0, eta, np.sign(push) * np.inf) for eta, push in zip(linear, pushes, strict=True)]
 
@@ -64,14 +69,14 @@ class Predictions:
     def evaluate(
         self, target: Target, function: RowFunction, *, checked: bool = True, on_link_scale: bool = False
     ) -> Array:
-        """The function's values for each row of the target. The fitted rows need not be `checked`."""
+        """The function's values for each row of the target. Short of a limit, the fitted rows need not be `checked`."""
 
         def values(block: Block) -> tuple[Array, Mask, Mask]:
             eta = self.eta(block)
             found: Array = function(block, eta)
-            if not checked:
+            if not checked and self.estimate.limit is None:
                 return found, np.zeros(0, dtype=bool), np.zeros(0, dtype=bool)
-            unknown, outside = self.undetermined(block, eta), self.out_of_range(eta) & (not on_link_scale)
+            unknown, outside = self.undetermined(block, eta, function), self.out_of_range(eta) & (not on_link_scale)
             if (blank := unknown | outside).any():
                 found = np.where(blank.reshape(-1, *[1] * (found.ndim - 1)), np.nan, found)
             return found, unknown, outside
@@ -93,32 +98,55 @@ class Predictions:
         low, high = self.model.family.bounds
         return np.asarray((eta[0] < low - 1e-9 * abs(low) - 1e-12) | (eta[0] > high + 1e-9))
 
-    def undetermined(self, block: Block, eta: Eta) -> Mask:
-        """Rows whose prediction differs between estimates that fit the data equally well."""
-        family, estimate = self.model.family, self.estimate
-        unknown = np.zeros(block.n, dtype=bool)
-        if estimate.null_space.shape[1]:
-            blend = estimate.null_space @ (1 + np.cos(np.arange(estimate.null_space.shape[1])) / 2)
-            shifts, sizes = (
-                block.products(blend),
-                [_magnitude(d, blend[at]) for d, at in zip(block.designs, self.model.slices, strict=True)],
-            )
-            for k, predictor in enumerate(self.model.predictors):
-                if self.model.codings[k] is not None:
-                    shift = shifts[k] - (shifts[predictor.constant_in[0]] if predictor.constant_in else 0)
-                    unknown |= np.abs(shift) > 1e-8 * sizes[k]
-        if estimate.limit is not None:
-            recession, mean = estimate.limit.recession, family.mean(eta)
-            blend = recession.null[:, : recession.exact] @ np.cos(
-                np.arange(recession.null[:, : recession.exact].shape[1])
-            )
-            moved = family.at_limit(block.linear(estimate.beta + blend), estimate.settle(block).push or ())
-            scale = 1e3 * np.abs(recession.inside).max()
-            others = [self.eta(block, recession.direction + scale * other) for other in estimate.limit.others.T[:20]]
-            for other in ([per_row(e, block.n) for e in moved], *others):
-                differs = ~np.isclose(family.mean(other), mean, rtol=1e-6, atol=1e-12)
-                unknown |= differs.reshape(block.n, -1).any(axis=1) if block.n else False
+    def undetermined(self, block: Block, eta: Eta, function: RowFunction | None = None) -> Mask:
+        """Rows whose mean, or other `function`, differs between estimates that fit the data equally well."""
+        unknown = self._rests_on_aliased(block)
+        if self.estimate.limit is not None and block.n:
+            unknown |= self._rests_on_direction(self._settled(block), eta, function or self.mean)
         return unknown
+
+    def _rests_on_aliased(self, block: Block) -> Mask:
+        null, unknown = self.estimate.null_space, np.zeros(block.n, dtype=bool)
+        if not null.shape[1]:
+            return unknown
+        blend = null @ (1 + np.cos(np.arange(null.shape[1])) / 2)
+        shifts, fitted_rows = block.products(blend), 2 * ALIASED_BELOW * null.shape[1]  # those move by less
+        for k, (predictor, at) in enumerate(zip(self.model.predictors, self.model.slices, strict=True)):
+            if self.model.codings[k] is not None:
+                shift = shifts[k] - (shifts[predictor.constant_in[0]] if predictor.constant_in else 0)
+                unknown |= np.abs(shift) > 1e-8 * _magnitude(block.designs[k], blend[at]) + fitted_rows
+        return unknown
+
+    def _rests_on_direction(self, block: Block, eta: Eta, function: RowFunction) -> Mask:
+        """Whether the directions of recession disagree on a row's limit, and that changes the function."""
+        from deviance.estimation.limit import moves
+
+        family, limit, pushes = self.model.family, self.estimate.limit, block.push
+        assert limit is not None
+        assert pushes is not None
+        # Of categories, it is the likeliest against which the others must be settled.
+        likeliest = Response(np.broadcast_to(family.mean(eta).argmax(axis=-1), block.n) if family.levels else None)
+        is_open = [
+            limit.cone.signs(moves(block, margin, limit.null)) != _sign(margin.combination, pushes)
+            for margin in family.margins(likeliest)
+        ]
+        unknown: Mask = np.any(is_open, axis=0)
+        if family.levels or not len(at := np.flatnonzero(unknown)):
+            return unknown
+        some, unknown[at] = block.rows(at), False
+        chosen = function(some, self.eta(some))
+        for ends in product((-1.0, 1.0), repeat=len(is_open)):
+            choices = zip(is_open, ends, pushes, strict=True)
+            other = replace(some, push=tuple(np.where(mask[at], end, pick(own, at)) for mask, end, own in choices))
+            is_same = np.isclose(function(other, self.eta(other)), chosen, rtol=1e-6, atol=1e-12, equal_nan=True)
+            unknown[at] |= ~is_same.reshape(len(at), -1).all(axis=1)
+        return unknown
+
+
+def _sign(combination: Mapping[int, PerRow], pushes: Eta) -> PerRow:
+    """That of a combination of the pushes, in which each row that is moved at all is moved by about 1 or more."""
+    total = sum(c * pushes[k] for k, c in combination.items())
+    return np.sign(total) * (np.abs(total) > 1e-6 * sum(np.abs(c * pushes[k]) for k, c in combination.items()))
 
 
 def part_index(model: Model, name: str) -> int:

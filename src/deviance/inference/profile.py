@@ -22,6 +22,8 @@ from deviance.inference.refit import Refitter
 
 # A change of a linear predictor on a log or logit scale, beyond which a likelihood that is level stays level.
 _FAR = 10.0
+# A limit is checked by a refit from fresh starts. It stands unless the root there falls short by this much.
+_SHORTFALL, _MOST_FORKS = 1e-3, 6
 
 
 def limits(fitted: Fitted, positions: Sequence[int], level: float) -> Array:
@@ -49,6 +51,7 @@ class _Stop(NamedTuple):
     root: float
     slope: float = np.nan
     beta: Array | None = None
+    tangent: Array | None = None  # how beta has moved on the way here, if that was long
 
 
 class Path:
@@ -61,7 +64,7 @@ class Path:
         self.refitter, self.j, self.side, self.estimate = refitter, j, side, refitter.estimate
         self.held = np.arange(len(self.estimate.beta)) == j
         covariance, self.phi = self.estimate.covariance, refitter.fitted.dispersion
-        along = covariance.root @ covariance.root[j] + (0 if covariance.extra is None else covariance.extra * self.held)
+        along = covariance.times(1.0 * self.held)
         self.se = sqrt(along[j] * self.phi)
         # How all parameters move with this one, at the estimate.
         self.tangent = side * (along / along[j] if along[j] > 0 and fixed is None else 1.0 * self.held)
@@ -90,11 +93,13 @@ class Path:
             step = 1 / sizes[self.j]
             inside = self._foothold(reach, step)
         x = self._crossing(inside, min(step, self.far), reach)
-        # The path follows one peak, and another may have risen above it, mostly where the limit is far out.
-        may_fork = self.refitter.family.has_peaks or (has_spread(self.refitter.fitted) and x - inside.x > 2 * step)
-        if may_fork and isfinite(x) and (other := self._at(x, None)).root < reach - 1e-3:
-            x = self._crossing(other, min(step, self.far) / 4, reach, is_thorough=True)
-        return self.side * x
+        # The path follows one maximum, and another may have risen above it, mostly where the limit is far out.
+        may_fork = self.refitter.may_fork or (has_spread(self.refitter.fitted) and x - inside.x > 2 * step)
+        for _ in range(_MOST_FORKS):
+            if not (may_fork and isfinite(x) and (other := self._at(x, None)).root < reach - _SHORTFALL):
+                return self.side * x
+            x = self._crossing(other, min(step, self.far) / 4, reach)
+        return np.nan
 
     def _foothold(self, reach: float, step: float) -> _Stop:
         """A finite point inside the interval of an infinite estimate."""
@@ -109,21 +114,26 @@ class Path:
         values[self.j] = self.side * x
         try:
             if near is None or near.beta is None:
-                refit = self.refitter.afresh(self.held | self.estimate.aliased, values)
+                refit = self.refitter.afresh(self.held, values)
             else:
-                refit = self.refitter.holding(self.held, values, near.beta + (x - near.x) * self.tangent)
+                tangent = self.tangent if near.tangent is None else near.tangent
+                refit = self.refitter.holding(self.held, values, near.beta + (x - near.x) * tangent)
         except ConvergenceError:
             return _Stop(x, inf)
         root = sqrt(max(refit.loss, 0) / self.phi)
         slope = np.nan if refit.score is None or not root else -float(refit.score @ self.tangent) / (self.phi * root)
-        return _Stop(x, root, slope, refit.beta)
+        if near is None or near.beta is None or abs(x - near.x) <= self.se:
+            return _Stop(x, root, slope, refit.beta)
+        return _Stop(x, root, slope, refit.beta, (refit.beta - near.beta) / (x - near.x))
 
-    def _crossing(self, inside: _Stop, step: float, reach: float, is_thorough: bool = False) -> float:
+    def _crossing(self, inside: _Stop, step: float, reach: float) -> float:
         """Newton's or the secant method, kept between the nearest points on either side."""
         origin, last, outside, x = inside.x, inside, _Stop(inf, inf), inside.x + step
         is_bounded = np.isfinite(self.refitter.family.bounds).any()
         for _ in range(100 if isfinite(x) else 0):
-            stop = min((self._at(x, near) for near in (last, None)[: 1 + is_thorough]), key=lambda stop: stop.root)
+            stop = self._at(x, last)
+            if last is not inside and reach <= stop.root and self.refitter.may_fork:  # `last` may be on a lower branch
+                stop = min(stop, self._at(x, inside), key=lambda stop: stop.root)
             if stop.root == inf and not is_bounded:  # too long a step, not the edge of the valid region
                 x = (inside.x + x) / 2
                 continue
@@ -142,7 +152,8 @@ class Path:
             if outside.x == inf:
                 x = guess if x < guess < origin + 3 * (x - origin) else origin + 3 * (x - origin)
             elif outside.x - inside.x < max(1e-8 * step, 1e-14 * abs(x)):
-                return inside.x
+                # The profile is continuous, so a jump is the edge of the valid region, or else a maximum was lost.
+                return inside.x if is_bounded or outside.root - inside.root < _SHORTFALL else np.nan
             else:
                 x = guess if inside.x < guess < outside.x else (inside.x + outside.x) / 2
         return np.nan

@@ -1,6 +1,6 @@
 """Refits of a fit's own rows with some parameters held, which is what profiles, tests and searches are made of.
 
-A refit climbs from the maximum of the parent's quadratic approximation, on the parent's own design.
+A refit starts from the maximum of the parent's quadratic approximation, on the parent's own design.
 Whatever is unusual, such as separation or a boundary, is handed to the general engine.
 """
 
@@ -17,32 +17,31 @@ from propcache.api import cached_property
 from scipy.linalg import null_space
 
 from deviance.arrays import Array, Mask
-from deviance.design.information import Factorization, Information
-from deviance.engine.objective import Firth, Need, Objective, Point
-from deviance.engine.rows import Rows
-from deviance.engine.ruler import Ruler
-from deviance.engine.solver import Outcome, Stopping, maximize
+from deviance.design.information import Factorization
 from deviance.errors import ConvergenceError
-from deviance.inference.fitted import Fitted, Solution
+from deviance.estimation.problem import NONE, Problem
+from deviance.estimation.restarts import loosely_determined
+from deviance.inference.fitted import Fitted, Solution, solved
 from deviance.inference.parameters import has_spread
 from deviance.inference.progress import tracked
+from deviance.optimize.newton import maximize
+from deviance.optimize.objective import Order, Point
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-# The climb stops this far below the top, in units of the dispersion, and the step not taken gives the rest.
-# If that step is Newton's, the error left is about the 3/2 power of this.
-_STOPPING = {True: Stopping(5e-6, is_rough=True, iterations=50), False: Stopping(1e-8, is_rough=True, iterations=50)}
-_STIFFNESS = 1e30
+# A refit stops at this decrement, in units of the dispersion, and the step not taken gives the rest. By whether
+# that step is Newton's: the error left is then about the 3/2 power of it.
+_CONVERGED, _MOST_ITERATIONS = {True: 5e-6, False: 1e-8}, 50
 # Beyond this magnification of rounding, only the general engine's conditioned designs are accurate.
 _ILL_CONDITIONED = 1e10
-# From this many cells in the design, the parent's information is a cheaper guide than a new one.
-_LARGE = 100_000
+# Beyond this many times the dispersion, as under huge counts, a difference of two criteria has few digits left.
+_HUGE = 1e7
 
 
 @dataclass(frozen=True)
 class Refit:
-    """`loss` is twice the fall of the objective: the rise in deviance, or in -2 log-likelihood at a dispersion of 1.
+    """`loss` is twice the fall of the criterion: the rise in deviance, or in -2 log-likelihood at a dispersion of 1.
 
     `score` is that of all parameters, if it is known. There is a `solution` if the general engine was needed.
     """
@@ -53,75 +52,50 @@ class Refit:
     solution: Solution | None = None
 
 
-class _Held(Objective):
-    """An objective whose `held` parameters feel no pull and are too stiff to move, so the design stays as it is."""
-
-    def __init__(self, inner: Objective, held: Mask, stiffness: Array) -> None:
-        vars(self).update(vars(inner))
-        self.inner, self.is_exact = inner, inner.is_exact
-        self.final_need = Need.OBSERVED  # no standard errors are wanted
-        self.is_free, self.ridge = ~held, held * stiffness
-        self._ridge_matrix = None if len(self.layout.absorbed) else np.diag(self.ridge)
-
-    def stiffened(self, information: Information) -> Information:
-        if self._ridge_matrix is not None:
-            return Information(self.layout, information.core + self._ridge_matrix)
-        return information.adjusted(ridge=self.ridge)
-
-    def at(self, beta: Array, need: Need) -> Point:
-        point = self.inner.at(beta, need)
-        self.last_score, point.score = point.score, point.score * self.is_free
-        if point.information:
-            point.information = self.stiffened(point.information)
-        return point
-
-
 class Refitter:
     def __init__(self, fitted: Fitted) -> None:
         self.fitted, self.family, self.estimate = fitted, fitted.family, fitted.estimate
-        self.is_firth = fitted.specification.method == "firth"
-        self._used, self._has_aliased = ~self.estimate.aliased, bool(self.estimate.aliased.any())
-        self._is_large = fitted.cases.rows.n * np.count_nonzero(self._used) > _LARGE and not self.is_firth
-        # Under huge counts, say, the objective is so large that a difference of two has few digits left.
-        is_plain = not (self.is_firth or has_spread(fitted))
-        self._by_deviance = is_plain and abs(self.estimate.value) > 1e7 * fitted.dispersion
+        self._has_aliased = bool(self.estimate.aliased.any())
 
     # Wald's tests need none of what reads the rows.
 
     @cached_property
-    def _source(self) -> Rows:
-        return self.fitted.solution.source
+    def problem(self) -> Problem:
+        """The parent's, with its aliased coefficients at zero."""
+        return replace(self.fitted.solution.problem, aliased=np.flatnonzero(self.estimate.aliased))
 
-    @cached_property
+    @property
     def sizes(self) -> Array:
-        return self._source.sizes()
+        return self.problem.rows.sizes
 
     @cached_property
-    def _objective(self) -> Objective:
-        rows = (
-            self._source.transformed(lambda block: block.restricted(self._used)) if self._has_aliased else self._source
-        )
-        return (Firth if self.is_firth else Objective)(rows, self.family)
-
-    @cached_property
-    def _ruler(self) -> Ruler:
-        return Ruler.of(self.sizes[self._used], self._objective.layout.slices, self.family)
+    def _by_deviance(self) -> bool:
+        is_plain = not (self.problem.penalties or has_spread(self.fitted))
+        return is_plain and abs(self.estimate.criterion) > _HUGE * self.fitted.dispersion
 
     @cached_property
     def _top(self) -> Point | None:
-        """The parent's maximum, if it is an ordinary one from which to climb directly."""
+        """The parent's maximum, if it is an ordinary one from which to start."""
         if self.estimate.limit is not None or self.estimate.rows_on_edge:
             return None
         with np.errstate(all="ignore"):
-            top = self._objective.at(self.estimate.beta[self._used], Need.OBSERVED)
-        if top.information is None:
+            top = self.problem.at(self.estimate.beta, Order.CURVATURE)
+        if top.curvature is None:
             return None
-        magnified = top.information.diagonal() * self.estimate.covariance.variances[self._used]
+        magnified = top.curvature.diagonal() * self.estimate.covariance.variances
         return top if magnified.max(initial=0) < _ILL_CONDITIONED else None
+
+    @cached_property
+    def may_fork(self) -> bool:
+        """Whether a refit may have a higher maximum than the one next to the parent's."""
+        if self.family.is_concave or self.family.has_peaks:
+            return self.family.has_peaks
+        covariance = self.estimate.covariance.scaled(self.fitted.dispersion)
+        return len(loosely_determined(self.problem, self.estimate.beta, covariance)) > 1  # theta alone is not enough
 
     def each(self, refit: Callable[[T], R], items: Sequence[T], title: str) -> list[R]:
         """Many refits. What they share is worked out first, or every thread would do that for itself."""
-        _ = self._top, self._ruler
+        _ = self._top, self.sizes, self.may_fork
         return tracked(refit, items, title, self.fitted.cases.rows.n)
 
     def without(self, dropped: Mask) -> Refit:
@@ -129,70 +103,61 @@ class Refitter:
         if not dropped.any():
             return Refit(0.0, self.estimate.beta, solution=self.fitted.solution)
         zeros = np.zeros(len(dropped))
-        if self.family.has_peaks:  # it may have a higher peak than the one next to the parent's
-            refits = self.afresh(dropped, zeros), self._climb(dropped, zeros, None)
-            return min(filter(None, refits), key=lambda refit: refit.loss)
-        if self._has_aliased and not self.is_firth:  # an aliased column may now be needed
-            return self.afresh(dropped, zeros)
-        return self.holding(dropped, zeros)
+        # An aliased column may now be needed. But a penalty is that of the parent, and so are its columns.
+        may_revive = self._has_aliased and not self.problem.penalties
+        if not (self.may_fork or may_revive):
+            return self.holding(dropped, zeros)
+        problem = replace(self.problem, aliased=NONE) if may_revive else self.problem
+        refits = self._afresh(problem.holding(dropped, zeros)), self._nearby(dropped, zeros) if self.may_fork else None
+        return min(filter(None, refits), key=lambda refit: refit.loss)
 
     def holding(self, held: Mask, values: Array, start: Array | None = None) -> Refit:
         """The maximum with the `held` parameters at their `values`. Aliased coefficients stay at zero."""
-        if found := self._climb(held, values, start):
+        if found := self._nearby(held, values, start):
             return found
-        if self.is_firth:
-            raise ConvergenceError(
-                "Firth's penalized likelihood could not be maximized with a coefficient held. "
-                "Centre and scale the predictors, or use Wald's intervals and tests."
-            )
-        return self.afresh(held | self.estimate.aliased, np.where(held, values, 0.0), start)
-
-    def afresh(self, held: Mask, values: Array, start: Array | None = None) -> Refit:
-        """By the general engine, from its own starting values unless there is a `start`."""
-        solution = None
-        if start is not None and self.estimate.limit is None:
+        if start is not None:
             with suppress(ConvergenceError):
-                solution = self.fitted.restricted(~held, values, start[~held])
-        solution = solution or self.fitted.restricted(~held, values)
-        beta = values.copy()
-        beta[~held] = solution.estimate.beta
+                return self._afresh(self.problem.holding(held, values), start)
+        return self.afresh(held, values)
+
+    def afresh(self, held: Mask, values: Array) -> Refit:
+        """The same by the general engine, from its own starting values."""
+        return self._afresh(self.problem.holding(held, values))
+
+    def _afresh(self, problem: Problem, start: Array | None = None) -> Refit:
+        solution = solved(problem, self.fitted.model.names, start)
         if self._by_deviance:
-            return Refit(solution.deviance - self.fitted.deviance, beta, solution=solution)
-        return Refit(2 * (self.estimate.value - solution.estimate.value), beta, solution=solution)
+            return Refit(solution.deviance - self.fitted.deviance, solution.estimate.beta, solution=solution)
+        loss = 2 * (self.estimate.criterion - solution.estimate.criterion)
+        return Refit(loss, solution.estimate.beta, solution=solution)
 
     def solution(self, refit: Refit) -> Solution:
         """For its deviance, its log-likelihood and its rows' predictors."""
-        return refit.solution or Solution(self.family, self._source, replace(self.estimate, beta=refit.beta))
+        return refit.solution or Solution(self.problem, replace(self.estimate, beta=refit.beta))
 
     def loglik(self, refit: Refit) -> float:
         if self.family.dispersion is None:
             return self.solution(refit).loglik
         return self.fitted.loglik - refit.loss / (2 * self.family.dispersion)
 
-    def _climb(self, held: Mask, values: Array, start: Array | None) -> Refit | None:
-        if (top := self._top) is None or top.information is None:
+    @np.errstate(all="ignore")
+    def _nearby(self, held: Mask, values: Array, start: Array | None = None) -> Refit | None:
+        if (top := self._top) is None or top.curvature is None:
             return None
-        used, values = self._used, values[self._used]
-        with np.errstate(all="ignore"):
-            objective = _Held(self._objective, held[used], _STIFFNESS * np.abs(top.information.diagonal()))
-            guide = Factorization(objective.stiffened(top.information))
-            # A stiff spring, stretched to the held values, drags the others to their new optimum.
-            nearest = top.beta + guide.solve(objective.ridge * (values - top.beta))
-            for guess in (nearest, top.beta) if start is None else (start[used], nearest, top.beta):
-                beta = np.where(objective.is_free, guess, values)
-                point = objective.at(beta, Need.SCORE if self._is_large else Need.OBSERVED)
-                if isfinite(point.value):
-                    break
-            else:
-                return None
-            cost, stopping = 3.0 if self._is_large else 1.0, _STOPPING[objective.is_exact and not self._is_large]
-            unit = min(top.spread, self.fitted.dispersion)  # large weights must not loosen the tolerance
-            ascent = maximize(objective, point, self._ruler, stopping, cost=cost, rough=guide, spread=unit)
-        if ascent.outcome is not Outcome.CONVERGED or not ascent.factorization.is_definite:
+        problem = self.problem.holding(held, values)
+        guide, moved = Factorization(top.curvature.restricted(problem.is_free)), problem.placed(top.x)
+        nearest = moved - guide.solve(top.curvature.times(moved - top.x))  # the quadratic approximation's maximum
+        order = Order.GRADIENT if problem.reuse_below else Order.CURVATURE
+        points = (problem.at(problem.placed(guess), order) for guess in (start, nearest, moved) if guess is not None)
+        if (point := next((point for point in points if isfinite(point.value)), None)) is None:
             return None
-        beta, score = np.zeros((2, len(used)))
-        beta[used], score[used] = np.where(objective.is_free, ascent.beta, values), objective.last_score
-        found = Refit(2 * (top.value - ascent.point.value) - ascent.path[-1].decrement, beta, score)
+        unit = min(top.unit, self.fitted.dispersion)  # large weights must not loosen the tolerance
+        converged = _CONVERGED[problem.is_exact and not problem.reuse_below]
+        tolerance = problem.tolerance(unit)._replace(converged=converged, final=None, iterations=_MOST_ITERATIONS)
+        result = maximize(problem, point, tolerance, guide)
+        if not (result.is_converged and result.factorization.is_definite):
+            return None
+        found = Refit(2 * (top.value - result.value), result.x, result.point.gradient)
         return replace(found, loss=self.solution(found).deviance - self.fitted.deviance) if self._by_deviance else found
 
     # Which restrictions the data can test

@@ -13,10 +13,10 @@ from deviance.engine.rows import Block, Rows
 from deviance.errors import require_choice
 from deviance.families.base import Family
 from deviance.families.stages import Eta
-from deviance.inference.delta import mean_slopes
 from deviance.inference.fitted import Fitted
-from deviance.inference.influence import hat, unexplained
 from deviance.inference.simulation import seeded
+from deviance.variance.delta import mean_slopes
+from deviance.variance.leverage import hat, unexplained
 
 KINDS = ("deviance", "pearson", "response", "working", "standardized", "studentized", "quantile")
 
@@ -49,10 +49,10 @@ def _working(family: Family, block: Block, eta: Eta) -> Array:
 
 def _scaled(fitted: Fitted, without_own_row: bool) -> Array:
     """Deviance residuals of variance 1. Without its own row, a residual is Williams's (1987) approximation."""
-    family, leverages, deviance = fitted.family, hat(fitted), fitted.deviance
+    family, leverages, deviance = fitted.family, hat(fitted.solution.problem, fitted.estimate), fitted.deviance
 
     def scaled(block: Block, eta: Eta) -> Array:
-        root, kept = family.deviance_residuals(block.response, eta), unexplained(fitted, leverages(block, eta))
+        root, kept = family.deviance_residuals(block.response, eta), unexplained(family, leverages(block, eta))
         if not without_own_row:
             return np.asarray(root / np.sqrt(fitted.dispersion * kept))
         pearson = (family.pearson_residuals(block.response, eta).reshape(block.n, -1) ** 2).sum(axis=1)

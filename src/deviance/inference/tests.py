@@ -10,9 +10,8 @@ from propcache.api import cached_property
 
 from deviance.arrays import Mask
 from deviance.design.information import Factorization
-from deviance.engine.basis import Basis
-from deviance.engine.objective import Need, Objective
 from deviance.errors import ConvergenceError, NotDefinedError, require_choice
+from deviance.estimation.basis import find_basis
 from deviance.inference import wald
 from deviance.inference.confidence import warn_if_robust
 from deviance.inference.fitted import Fitted
@@ -21,6 +20,7 @@ from deviance.inference.hypotheses import Test, wald_distance
 from deviance.inference.parameters import has_spread
 from deviance.inference.refit import Refit, Refitter
 from deviance.inference.terms import ModelTerm, columns_of, model_terms
+from deviance.optimize.objective import Order
 
 TITLES = {"lrt": "likelihood-ratio", "F": "F", "score": "score", "wald": "Wald"}
 _MOST_CELLS = 20_000_000  # of the design, over all the refits that a summary may make
@@ -75,8 +75,6 @@ class Tester:
         try:
             return self.refitter.without(dropped)
         except ConvergenceError:
-            if self.refitter.is_firth:
-                raise
             return None  # such as a model with no intercept left, whose means are out of range
 
     def _wald(self, dropped: Mask) -> float:
@@ -84,23 +82,18 @@ class Tester:
 
     def _score(self, refit: Refit, smaller: Mask, larger: Mask) -> float:
         """Rao's statistic: the larger model's Newton decrement at the smaller one's estimate."""
-        family, free, direction = self.fitted.family, ~larger, np.zeros(len(larger))
+        problem, fixed = self.fitted.solution.problem, larger
         if refit.solution and (limit := refit.solution.estimate.limit):
-            direction[~smaller] = limit.recession.direction
-            free[~smaller] &= limit.signs == 0
-            if limit.recession.null.shape[1] < np.count_nonzero(limit.signs):
+            if limit.null.shape[1] < np.count_nonzero(limit.signs):
                 return np.nan  # some combination of the infinite coefficients is still free
-        rows = self.fitted.solution.source.transformed(
-            lambda block: replace(
-                block.pushed(direction) if direction.any() else block, offsets=tuple(block.linear(refit.beta))
-            ).restricted(free)
-        )
+            problem, fixed = replace(problem, rows=refit.solution.rows), larger | (limit.signs != 0)
+        problem = problem.holding(fixed, refit.beta)
         with np.errstate(all="ignore"):
-            rows = rows.transformed(Basis.find(rows, family.predictors)[0].apply)
-            point = Objective(rows, family).at(np.zeros(rows.layout.size), Need.REPORTED)
-        if point.information is None or not (factorization := Factorization(point.information)).is_definite:
+            basis = find_basis(problem)
+            point = basis.apply(problem).at(basis.reduce(refit.beta), Order.FINAL)
+        if point.curvature is None or not (factorization := Factorization(point.curvature)).is_definite:
             return np.nan
-        return float(point.score @ factorization.solve(point.score))
+        return float(point.gradient @ factorization.solve(point.gradient))
 
 
 def term_tests(fitted: Fitted, kind: int, test: str) -> dict[str, Test]:

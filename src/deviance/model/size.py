@@ -10,10 +10,13 @@ from deviance.model.schema import Schema
 MAX_PARAMETERS = 10_000
 MAX_LEVELS = 1_000_000
 MAX_VALUES = 500_000_000  # in that factor's cross-products with the other columns, or in columns that must be computed
+# In a smaller table, a level for each row may be meant: it is the saturated model of counts by group.
+IDENTIFIER_FROM_ROWS = 500
 
 
 def check_size(schema: Schema, nobs: float, n: int) -> None:
     """Before anything is allocated."""
+    _refuse_identifiers(schema, nobs)
     widest, levels, computed = schema.widest, schema.most_cells, schema.computed_columns
     if widest.width > nobs:
         raise DataError(
@@ -28,6 +31,15 @@ def check_size(schema: Schema, nobs: float, n: int) -> None:
         )
     if (twin := schema.repeated_name) is not None:
         raise DataError(f"Two coefficients would both be named {twin!r}. Rename a column or a level.")
+
+
+def _refuse_identifiers(schema: Schema, nobs: float) -> None:
+    for name, shape in schema.shapes.items() if nobs >= IDENTIFIER_FROM_ROWS else ():
+        if len(shape.labels or ()) == nobs:
+            raise DataError(
+                f"{name} is different in each of the {nobs:,} rows, so it is an identifier and cannot predict "
+                "anything. Leave it out of the formula."
+            )
 
 
 def _culprit(coding: Coding) -> str:

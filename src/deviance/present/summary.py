@@ -197,8 +197,9 @@ def _notes(fitted: Fitted, findings: Findings, highlights: Highlights) -> Iterat
 def model_notes(model: Model, cases: Cases) -> Iterator[str]:
     """How to read the coefficients, however they were estimated."""
     family = model.family
-    yield from model.schema.cautions
-    if times := cases.table.times:
+    yield from model.cautions
+    yield from cases.dropped.outside_bands()
+    if times := [name for name, meaning in model.meanings.items() if meaning.kind in ("dates", "durations")]:
         yield f"Dates and times ({listed(times)}) are counted in days, dates from 1970-01-01: a slope is per day."
     yield from family.notes(model.response)
     terms = [term for coding in model.codings if coding for term in coding.terms]

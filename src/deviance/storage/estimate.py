@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from deviance.design.information import Covariance
-from deviance.engine.estimate import Estimate
-from deviance.engine.limits import Limit, Recession
-from deviance.storage.document import Document, matrix_entry, matrix_from
+from deviance.design.covariance import Covariance
+from deviance.estimation.estimate import Estimate
+from deviance.storage.document import Document
+from deviance.storage.limit import limit_entry, limit_from
+from deviance.storage.matrices import matrix_entry, matrix_from
 
 
 def covariance_entry(covariance: Covariance) -> Document:
     """The covariance is root @ root.T + diag(diagonal)."""
-    return {"root": matrix_entry(covariance.root), "diagonal": covariance.extra}
+    root, diagonal = covariance.arrays()
+    return {"root": matrix_entry(root), "diagonal": diagonal}
 
 
 def covariance_from(entry: Document) -> Covariance:
@@ -23,40 +25,25 @@ def estimate_entry(estimate: Estimate) -> Document:
     return {
         "finite_part": estimate.beta,
         "unscaled_covariance": covariance_entry(estimate.covariance),
+        "criterion": estimate.criterion,
+        "edf": None if (estimate.edf == ~estimate.aliased).all() else estimate.edf,
         "aliased": np.flatnonzero(estimate.aliased),
         "null_space": matrix_entry(estimate.null_space),
-        "objective": estimate.value,
-        "limit": estimate.limit and _limit_entry(estimate.limit),
+        "limit": estimate.limit and limit_entry(estimate.limit),
         "rows_on_edge": estimate.rows_on_edge,
     }
 
 
 def estimate_from(entry: Document) -> Estimate:
     beta = np.array(entry["finite_part"], dtype=float)
+    aliased = np.isin(np.arange(len(beta)), entry["aliased"])
     return Estimate(
         beta=beta,
         covariance=covariance_from(entry["unscaled_covariance"]),
-        aliased=np.isin(np.arange(len(beta)), entry["aliased"]),
+        criterion=entry["criterion"],
+        edf=np.array(entry["edf"] or ~aliased, dtype=float),
+        aliased=aliased,
         null_space=matrix_from(entry["null_space"]),
-        value=entry["objective"],
-        path=[],
-        limit=entry["limit"] and _limit_from(entry["limit"]),
+        limit=entry["limit"] and limit_from(entry["limit"]),
         rows_on_edge=entry["rows_on_edge"],
     )
-
-
-def _limit_entry(limit: Limit) -> Document:
-    """Without the cone's constraints: they are the separated rows themselves, and only a refit needs them."""
-    return {
-        "signs": limit.signs,
-        "flat_directions": matrix_entry(limit.recession.null),
-        "exact_directions": limit.recession.exact,
-        "blend": limit.recession.inside,
-        "other_directions": matrix_entry(limit.others),
-    }
-
-
-def _limit_from(entry: Document) -> Limit:
-    null, inside = matrix_from(entry["flat_directions"]), np.array(entry["blend"], dtype=float)
-    recession = Recession(null, inside, np.zeros((0, len(inside))), entry["exact_directions"])
-    return Limit(recession, np.array(entry["signs"], dtype=float), matrix_from(entry["other_directions"]))

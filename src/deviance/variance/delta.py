@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from itertools import combinations_with_replacement
 
 import numpy as np
 
 from deviance.arrays import Array, PerRow
-from deviance.design.information import Covariance
+from deviance.design.covariance import Covariance
+from deviance.design.information import Layout
 from deviance.engine.rows import Block
 from deviance.families.base import Family
 from deviance.families.stages import Eta, Pairs
-from deviance.model.model import Model
 
 # Derivatives by some of the K predictors. Those that are left out are zero.
 Slopes = Mapping[int, PerRow]
@@ -21,25 +19,22 @@ Slopes = Mapping[int, PerRow]
 _STEP = 1e-5
 
 
-def predictor_covariances(covariance: Covariance, block: Block, model: Model, which: Iterable[int]) -> Pairs:
+def predictor_covariances(covariance: Covariance, block: Block, family: Family, which: Iterable[int]) -> Pairs:
     """For each row, the covariance of each pair of the predictors in `which`.
 
     Where only their differences matter, as with thresholds, they are measured from one of them. Otherwise
     their common variance, which can be vast, would have to cancel.
     """
-    ks = sorted(which)
-    tiles = [_covariances(covariance, tile, model, ks) for tile in block.tiles(len(ks) * covariance.root.shape[1])]
+    ks, slices, origin = (
+        sorted(which),
+        Layout(block.designs).slices,
+        min(family.predictors[0].constant_in, default=None),
+    )
+    tiles = [
+        covariance.between_rows({k: (tile.designs[k], slices[k]) for k in ks}, origin)
+        for tile in block.tiles(len(ks) * covariance.width)
+    ]
     return {pair: np.concatenate([tile[pair] for tile in tiles]) for pair in tiles[0]}
-
-
-def _covariances(covariance: Covariance, block: Block, model: Model, which: list[int]) -> Pairs:
-    roots = {k: block.designs[k].times_matrix(covariance.root[model.slices[k]]) for k in which}
-    if anchors := model.predictors[0].constant_in:
-        roots = {k: root - roots[anchors[0]] for k, root in roots.items()}
-    found = {(k, j): np.einsum("ij,ij->i", roots[k], roots[j]) for k, j in combinations_with_replacement(roots, 2)}
-    for k in roots if covariance.extra is not None else ():
-        found[k, k] += replace(covariance, root=covariance.root[:, :0]).of_rows(block.designs[k], model.slices[k])
-    return found
 
 
 def variance_along(slopes: Slopes, covariances: Pairs) -> Array:
@@ -50,11 +45,6 @@ def variance_along(slopes: Slopes, covariances: Pairs) -> Array:
         if k in slopes and j in slopes
     )
     return np.asarray(np.maximum(np.transpose(sum(terms)), 0))
-
-
-def triangle(root: Array) -> Array:
-    """The upper triangle R with R.T @ R = root @ root.T, found without squaring."""
-    return np.asarray(np.linalg.qr(root.T, mode="r"))
 
 
 def is_inverse_link(family: Family, eta: Eta) -> bool:

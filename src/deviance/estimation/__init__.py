@@ -1,0 +1,1 @@
+"""From a `Problem` to its `Estimate`: rank, starts, separation and boundaries."""

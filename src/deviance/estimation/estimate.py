@@ -1,0 +1,123 @@
+"""From a problem to its estimate: condition the designs, search, and map back."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from deviance.arrays import Array, Mask, PerRow
+from deviance.data.parallel import single_threaded_blas
+from deviance.design.covariance import Covariance
+from deviance.engine.rows import Block
+from deviance.errors import ConvergenceError
+from deviance.estimation.basis import Basis, find_basis
+from deviance.estimation.problem import Problem
+from deviance.estimation.recovery import Supremum
+from deviance.estimation.search import pilot_of, search
+from deviance.estimation.starts import scoring_step
+from deviance.families.base import Family
+from deviance.optimize.objective import Order
+
+if TYPE_CHECKING:
+    from deviance.estimation.limit import Limit
+
+# Beyond this magnification of rounding, the designs are conditioned again under the fit's own weights.
+_ILL_CONDITIONED = 1e8
+# BLAS's threads would compete with ours, and gain only on a core this wide. Below the other two, it starts none.
+_WIDE_CORE, _FEW_ROWS, _FEW_COLUMNS = 1000, 2000, 64
+# Shares of the way back to the start, for an estimate that rounding has put over the boundary. It may lose this
+# share of its value, and this many units.
+_RETREATS, _MOST_LOSS = (0, 1e-10, 1e-8, 1e-6), (1e-9, 1e-3)
+_MOVING = 0.1  # share of the largest move from which an error names a coefficient
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The arrays are (p,). `beta` is always finite. Under a `limit`, the estimate lies infinitely far from it."""
+
+    beta: Array
+    covariance: Covariance  # for a dispersion of 1
+    criterion: float  # the maximum: the problem's log-likelihood plus its penalties
+    edf: Array  # each coefficient's effective degrees of freedom: 1, less under a ridge, and 0 if held or aliased
+    aliased: Mask
+    null_space: Array  # (p, aliased): changes of beta that change no fitted row
+    iterations: int = 0
+    limit: Limit | None = None
+    rows_on_edge: int = 0
+
+    def settle(self, block: Block) -> Block:
+        """Rows whose `eta(family, beta)` is that of the estimate, limit included."""
+        return block if self.limit is None else block.pushed(self.limit.direction)
+
+    @property
+    def coefficients(self) -> Array:
+        coefficients = self.beta.copy()
+        if self.limit is not None:
+            is_infinite = self.limit.signs != 0
+            coefficients[is_infinite] = self.limit.signs[is_infinite] * np.inf
+        coefficients[self.aliased] = np.nan
+        return coefficients
+
+    @property
+    def is_finite(self) -> Mask:
+        return ~self.aliased if self.limit is None else ~self.aliased & (self.limit.signs == 0)
+
+
+class NoMaximumError(ConvergenceError):
+    """`moving` marks the coefficients that were still changing most."""
+
+    def __init__(self, moving: Mask) -> None:
+        super().__init__("No maximum of the likelihood was found.")
+        self.moving = moving
+
+    def __reduce__(self) -> tuple[type, tuple[Mask]]:
+        return NoMaximumError, (self.moving,)
+
+
+@np.errstate(all="ignore")
+def estimate(problem: Problem, start: Array | None = None) -> Estimate:
+    """The highest maximum that is found; or the one next to a `start`, if that gives valid means."""
+    layout = problem.layout
+    is_thin = (problem.rows.n > _FEW_ROWS or layout.size > _FEW_COLUMNS) and len(layout.core) < _WIDE_CORE
+    with single_threaded_blas() if is_thin else nullcontext():
+        pilot = pilot_of(problem)
+        basis = Basis.identity(layout.size) if (scoring := scoring_step(pilot)) else find_basis(pilot)
+        if pilot is not problem and len(basis.aliased):  # only all rows can show that a column is aliased
+            basis = find_basis(problem)
+        found = search(basis.apply(problem), start if start is None else basis.reduce(start), scoring)
+        is_accurate = found.result.is_converged and found.result.factorization.magnification() < _ILL_CONDITIONED
+        if not (is_accurate or found.recession or found.rows_on_boundary):
+            beta, known = basis.expand(found.result.x), np.union1d(problem.aliased, basis.aliased)
+            better = find_basis(replace(problem, aliased=known), partial(_own_weights, problem.family, beta))
+            basis = better._replace(aliased=basis.aliased, null=basis.null)
+            found = search(basis.apply(problem), basis.reduce(beta))
+        if found.result.is_converged and (mapped := _mapped_back(problem, basis, found)):
+            return mapped
+    moves = np.abs(found.result.step.change) * found.problem.scale.sizes
+    raise NoMaximumError(moves > _MOVING * moves.max())
+
+
+def _own_weights(family: Family, beta: Array, block: Block, k: int) -> PerRow:
+    own, weights = family.reported_information(block.response, block.eta(family, beta))[k, k], block.weights(family)
+    return np.abs(own if weights is None else own * weights)
+
+
+def _mapped_back(problem: Problem, basis: Basis, found: Supremum) -> Estimate | None:
+    """In the user's coefficients. None if their rounding loses the fit, as it can far out."""
+    result, last = found.result, found.problem
+    beta, covariance = basis.expand(result.x), result.factorization.inverse.mapped(basis.expand)
+    edf, aliased = last.all_but(last.held, last.aliased).astype(float), ~last.all_but(last.aliased)
+    for penalty in problem.penalties:
+        edf[penalty.columns] -= penalty.lost_df(covariance)
+    unusual = found.recession.limit(basis.matrix()) if found.recession else None, found.rows_on_boundary
+    mapped = Estimate(beta, covariance, result.value, edf, aliased, basis.null, found.iterations, *unusual)
+    if found.is_regular or not len(basis.derived):
+        return mapped
+    settled = replace(problem, rows=problem.rows.transformed(mapped.settle), aliased=last.aliased)
+    least = result.value - _MOST_LOSS[0] * abs(result.value) - _MOST_LOSS[1] * found.unit
+    nearer = (beta + share * (basis.expand(found.interior) - beta) for share in _RETREATS)
+    return next((replace(mapped, beta=x) for x in nearer if settled.at(x, Order.VALUE).value > least), None)

@@ -1,0 +1,1 @@
+"""Newton's method and convex cones. Nothing here knows of rows, families or likelihoods."""

@@ -56,10 +56,11 @@ def tilted_starts(problem: Problem, beta: Array) -> list[Array]:
 
 
 @np.errstate(all="ignore")
-def loosely_determined(problem: Problem, beta: Array, covariance: Covariance) -> Integers:
+def loosely_determined(problem: Problem, beta: Array, covariance: Covariance, beyond: float = _LOOSE) -> Integers:
     """The coefficients along which another maximum may lie, the loosest first.
 
-    Their predictor is a spread, or one in which some row's log-likelihood is not concave.
+    A standard error of each moves its predictor `beyond` a distance, and that predictor is a spread,
+    or one in which some row's log-likelihood is not concave.
     """
     family, moves = problem.family, np.sqrt(covariance.variances) * problem.scale.sizes
     if not problem.predictors[0].link.unitless:  # it is then measured by the row that has least of it
@@ -71,12 +72,12 @@ def loosely_determined(problem: Problem, beta: Array, covariance: Covariance) ->
         information = information_of(problem.stages(block, block.eta(family, beta)))
         return np.array([np.sum(information[k, k] < 0) for k in range(len(problem.predictors))])
 
-    if (moves > _LOOSE).any():
+    if (moves > beyond).any():
         for predictor, at, count in zip(
             problem.predictors, problem.layout.slices, problem.rows.total(convex_rows), strict=True
         ):
             moves[at] *= bool(predictor.spread or count)
-    return np.argsort(-moves, kind="stable")[: np.count_nonzero(moves > _LOOSE)]
+    return np.argsort(-moves, kind="stable")[: np.count_nonzero(moves > beyond)]
 
 
 def scattered_starts(problem: Problem, beta: Array, covariance: Covariance) -> list[Array]:

@@ -28,6 +28,7 @@ _LEAST_ROWS_EACH, _LEAST_ROWS_A_LEVEL = 12, 100
 _ROUGH, _MARGIN, _PILOT_MARGIN = 0.01, 0.5, 10.0
 _ROUGH_ITERATIONS, _MOST_SOLVED = 40, 3
 _MOST_SCATTERINGS = 3  # of starts around the highest maximum, while they find a higher one
+_SHARP = 1.0  # the most that a standard error may move a predictor at a maximum that a pilot is trusted with
 _DISTINCT = 0.2  # the relative distance between two maxima that are not the same
 
 
@@ -52,7 +53,7 @@ def search(problem: Problem, start: Array | None, scoring: Scoring | None = None
         return solve(problem, point, point.unit)
     if (pilot := scoring.problem if scoring and not problem.has_fixed else pilot_of(problem)) is not problem:
         found, scoring = _from_pilot(problem, pilot, scoring), None
-        if len(found) == 1 and _is_conclusive(problem, found[0]):
+        if found and _is_conclusive(problem, found):
             return found[0]
     first, *others = _first_points(problem, scoring)
     if not isfinite(first.value):
@@ -70,12 +71,15 @@ def search(problem: Problem, start: Array | None, scoring: Scoring | None = None
     return max(found, key=lambda one: (one.result.is_converged, one.result.value))
 
 
-def _is_conclusive(problem: Problem, found: Supremum) -> bool:
-    """Where maxima may be close in height, or a limit only a plateau, a sample cannot choose between them."""
-    if problem.family.is_concave or not found.result.is_converged:
-        return found.result.is_converged
-    covariance = found.result.factorization.inverse.scaled(found.unit)
-    return found.is_regular and not len(loosely_determined(problem, found.result.x, covariance))
+def _is_conclusive(problem: Problem, found: list[Supremum]) -> bool:
+    """A sample cannot choose between maxima, or tell a limit from a plateau. It must lead to one sharp maximum."""
+    first, values = found[0], [one.result.value for one in found]
+    if problem.family.is_concave:
+        return first.result.is_converged
+    if not first.is_regular or np.ptp(values) > _ROUGH * _MARGIN * first.unit:
+        return False
+    covariance = first.result.factorization.inverse.scaled(first.unit)
+    return not len(loosely_determined(problem, first.result.x, covariance, _SHARP))
 
 
 def _first_points(problem: Problem, scoring: Scoring | None) -> list[Point]:
@@ -108,7 +112,8 @@ def local_maxima(problem: Problem, points: list[Point], margin: float, scatterin
             break
     kept: list[Result] = []
     for result in found:
-        if all(problem.scale.length(result.x - other.x, other.x).relative > _DISTINCT for other in kept):
+        is_level = kept and kept[-1].value - result.value < _ROUGH * margin * unit  # as all along one asymptote
+        if not is_level and all(problem.scale.length(result.x - one.x, one.x).relative > _DISTINCT for one in kept):
             kept.append(result)
     return kept[:_MOST_SOLVED], unit
 

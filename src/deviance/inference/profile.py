@@ -15,6 +15,7 @@ import numpy as np
 from deviance.arrays import Array, Mask
 from deviance.engine.rows import Block
 from deviance.errors import ConvergenceError, listed, warn
+from deviance.estimation.estimate import Estimate
 from deviance.inference import wald
 from deviance.inference.fitted import Fitted
 from deviance.inference.parameters import has_spread
@@ -86,7 +87,7 @@ class Path:
         if not coefficient < inf:
             return self.side * inf
         if isfinite(coefficient):
-            inside, step = _Stop(coefficient, 0.0, beta=self.estimate.beta), reach * self.se
+            inside, step = _Stop(coefficient, 0.0, beta=self._start(self.estimate)), reach * self.se
             if self.estimate.rows_on_edge or not step > 0:  # a standard error says little there
                 step = max(step, 1e-3 * np.abs(self.estimate.beta * sizes).max() / sizes[self.j])
         else:
@@ -122,9 +123,17 @@ class Path:
             return _Stop(x, inf)
         root = sqrt(max(refit.loss, 0) / self.phi)
         slope = np.nan if refit.score is None or not root else -float(refit.score @ self.tangent) / (self.phi * root)
-        if near is None or near.beta is None or abs(x - near.x) <= self.se:
+        if refit.solution and refit.solution.estimate.limit:
+            return _Stop(x, root, slope, self._start(refit.solution.estimate))
+        if near is None or near.beta is None or abs(x - near.x) <= self.se or self.estimate.limit:
             return _Stop(x, root, slope, refit.beta)
         return _Stop(x, root, slope, refit.beta, (refit.beta - near.beta) / (x - near.x))
+
+    def _start(self, estimate: Estimate) -> Array:
+        """Among several maxima, a limit is found again only from far along its direction."""
+        if estimate.limit is None or self.refitter.family.is_concave:
+            return estimate.beta
+        return estimate.beta + _FAR * estimate.limit.direction
 
     def _crossing(self, inside: _Stop, step: float, reach: float) -> float:
         """Newton's or the secant method, kept between the nearest points on either side."""
@@ -149,6 +158,8 @@ class Path:
                 guess, last = x + (reach - stop.root) / slope if slope > 0 else np.nan, stop
                 if abs(reach - stop.root) < (3e-4 if stop.slope > 0 else 1e-6) and slope > 0:
                     return guess
+            if stop is inside and guess > outside.x and self.refitter.may_fork and not is_bounded:
+                outside = _Stop(inf, inf)  # it may have been on a lower branch
             if outside.x == inf:
                 x = guess if x < guess < origin + 3 * (x - origin) else origin + 3 * (x - origin)
             elif outside.x - inside.x < max(1e-8 * step, 1e-14 * abs(x)):

@@ -91,7 +91,9 @@ class Refitter:
         if self.family.is_concave or self.family.has_peaks:
             return self.family.has_peaks
         covariance = self.estimate.covariance.scaled(self.fitted.dispersion)
-        return len(loosely_determined(self.problem, self.estimate.beta, covariance)) > 1  # theta alone is not enough
+        loose = loosely_determined(self.problem, self.estimate.beta, covariance)
+        infinite = ~self.estimate.is_finite & ~self.estimate.aliased
+        return bool(len(loose) + infinite.sum() > 1)  # theta alone is not enough
 
     def each(self, refit: Callable[[T], R], items: Sequence[T], title: str) -> list[R]:
         """Many refits. What they share is worked out first, or every thread would do that for itself."""

@@ -11,6 +11,7 @@ Array: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 Selection: TypeAlias = slice | Integers
+Sparse: TypeAlias = Any  # a SciPy array in compressed rows; SciPy has no types of its own
 
 # One number for each row, or a single number that stands for all of them.
 PerRow: TypeAlias = Any

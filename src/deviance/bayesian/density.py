@@ -20,7 +20,8 @@ from deviance.optimize.stopping import Status, Tolerance
 
 # A peak or a plateau with less than this share of the main peak's mass is left to the proposals' tails.
 NEGLIGIBLE = 1e-6
-_CONVERGED, _NEAR_ENOUGH = 1e-10, 0.01  # decrements; the second is for a solver that is stuck
+_CONVERGED = 1e-10  # the decrement at a mode
+_NEAR_ENOUGH = 0.01  # that of a solver which is stuck, but will do to place proposals
 
 
 class LogPosterior:

@@ -23,12 +23,11 @@ from deviance.errors import DataError
 from deviance.estimation.dependence import dependent_columns, last_columns
 from deviance.estimation.problem import NONE, Problem
 
-# A column is aliased if less than this share of its norm remains once the earlier ones are removed, or no more
-# than the rounding of the columns that it is made from.
-ALIASED_BELOW, _ROUNDING = 1e-11, 16 * np.finfo(float).eps
+ALIASED_BELOW = 1e-11  # the share of a column's norm that may remain once the earlier columns are removed
+_ROUNDING = 16 * np.finfo(float).eps  # or this share of the columns that it is made from, which is their rounding
 # How much the cross-products may magnify rounding, by whether the design is small. Replacing a column is then free.
 _MAGNIFICATION = {True: 1e4, False: 1e6}
-_TINY, _HUGE = 1e-140, 1e150  # the squares of numbers beyond these underflow or overflow
+_TINY = 1e-140  # the squares of smaller numbers underflow
 _HUGE_VARIANCE = 1e250  # which only a column that is nearly that tiny gives
 _MOST_ROUNDS = 60  # far more than the digits that can be gained
 _CHUNK = 64  # combinations that are written out at a time
@@ -178,7 +177,7 @@ def _conditioned(
         is_aliased = np.zeros(len(columns), dtype=bool)
         if weight_of is None:
             is_zero = norms[columns] < _TINY  # or so small that its squares underflow, which magnifying shows
-            if (left := norms_of(vectors * np.where(is_zero, _HUGE, 1.0)))[is_zero].any():
+            if (left := norms_of(vectors * np.where(is_zero, 1 / _TINY, 1.0)))[is_zero].any():
                 raise DataError("A predictor is too small to square (below 1e-140). Rescale it.")
             is_aliased = left <= np.maximum(ALIASED_BELOW * norms[columns], _ROUNDING * (norms @ np.abs(vectors)))
         if is_aliased.any():

@@ -16,13 +16,14 @@ from deviance.optimize.newton import Result, maximize
 from deviance.optimize.objective import Order
 from deviance.optimize.stopping import Status, Tolerance
 
-# The barrier's strengths, in units of the dispersion. One that is `_WEAK` moves no estimate noticeably.
-_STRENGTHS, _WEAK = 10.0 ** -np.arange(1, 14, 1.5), 1e-6
+_STRENGTHS = 10.0 ** -np.arange(1, 14, 1.5)  # in units of the dispersion; each maximum is a close start for the next
+_WEAK = 1e-6  # a barrier no stronger than this moves no estimate noticeably
 _ACCURACY = 1e-3  # of each maximum on the way, as a share of the strength
 _MOST_RESTARTS = 10  # at one strength, while steps are blocked but still gain
-# Distances from the boundary, as shares of a typical row's at the start: a row that may be on it, one for which
-# the solver's result is doubted, and one that rounding keeps from coming nearer.
-_NEAR, _TOUCHING, _ON = 1e-2, 1e-7, 1e-11
+# Distances from the boundary are shares of a typical row's at the start.
+_NEAR = 1e-2  # a row that is farther is not on it
+_TOUCHING = 1e-7  # with a row this near, the solver may have stopped only because its steps were cut short
+_ON = 1e-11  # rounding keeps a row from coming nearer
 _CLOSING = 0.25  # a row is on the boundary if the second half of the path leaves at most this share of its distance
 
 

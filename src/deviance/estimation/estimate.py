@@ -27,11 +27,11 @@ if TYPE_CHECKING:
 
 # Beyond this magnification of rounding, the designs are conditioned again under the fit's own weights.
 _ILL_CONDITIONED = 1e8
-# BLAS's threads would compete with ours, and gain only on a core this wide. Below the other two, it starts none.
-_WIDE_CORE, _FEW_ROWS, _FEW_COLUMNS = 1000, 2000, 64
-# Shares of the way back to the start, for an estimate that rounding has put over the boundary. It may lose this
-# share of its value, and this many units.
-_RETREATS, _MOST_LOSS = (0, 1e-10, 1e-8, 1e-6), (1e-9, 1e-3)
+_WIDE_CORE = 1000  # on a narrower one, BLAS's threads would only compete with ours
+_FEW_CELLS = 5000  # on a smaller design it starts none, and holding them back would cost more than the fit
+_RETREATS = (0, 1e-10, 1e-8, 1e-6)  # shares of the way back to the start, if rounding has crossed the boundary
+_LOST_SHARE = 1e-9  # of the criterion, that the rounding of the user's coefficients may cost
+_LOST_UNITS = 1e-3  # and besides, a change of the log-likelihood that no test would notice
 _MOVING = 0.1  # share of the largest move from which an error names a coefficient
 
 
@@ -82,7 +82,7 @@ class NoMaximumError(ConvergenceError):
 def estimate(problem: Problem, start: Array | None = None) -> Estimate:
     """The highest maximum that is found; or the one next to a `start`, if that gives valid means."""
     layout = problem.layout
-    is_thin = (problem.rows.n > _FEW_ROWS or layout.size > _FEW_COLUMNS) and len(layout.core) < _WIDE_CORE
+    is_thin = problem.rows.n * layout.size > _FEW_CELLS and len(layout.core) < _WIDE_CORE
     with single_threaded_blas() if is_thin else nullcontext():
         pilot = pilot_of(problem)
         basis = Basis.identity(layout.size) if (scoring := scoring_step(pilot)) else find_basis(pilot)
@@ -118,6 +118,6 @@ def _mapped_back(problem: Problem, basis: Basis, found: Supremum) -> Estimate | 
     if found.is_regular or not len(basis.derived):
         return mapped
     settled = replace(problem, rows=problem.rows.transformed(mapped.settle), aliased=last.aliased)
-    least = result.value - _MOST_LOSS[0] * abs(result.value) - _MOST_LOSS[1] * found.unit
+    least = result.value - _LOST_SHARE * abs(result.value) - _LOST_UNITS * found.unit
     nearer = (beta + share * (basis.expand(found.interior) - beta) for share in _RETREATS)
     return next((replace(mapped, beta=x) for x in nearer if settled.at(x, Order.VALUE).value > least), None)

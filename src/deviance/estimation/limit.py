@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from propcache.api import cached_property
 from scipy import sparse
 
-from deviance.arrays import Array, per_row
+from deviance.arrays import Array, Sparse, per_row
 from deviance.engine.rows import Block
 from deviance.families.base import Margin
 from deviance.optimize.cone import Cone
 
-# A direction is scaled to move rows by about 1. It is known to this accuracy, and a product with it to the second.
-NOISE, _ROUNDING = 1e-9, 1e-14
+NOISE = 1e-9  # the error of a direction from cross-products, when it is scaled to move rows by about 1
+_ROUNDING = 1e-14  # share of the terms of a product with it
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Limit:
     `null` is sparse, (p, dimensions). Predictions use the cone's own `inside`, and ask it whether another would differ.
     """
 
-    null: Any
+    null: Sparse
     cone: Cone
     signs: Array  # for each coefficient 0 if it is finite, 1 or -1 if infinite, and NaN if it can go either way
 
@@ -34,14 +33,14 @@ class Limit:
         return np.asarray(self.null @ self.cone.inside)
 
 
-def product(a: Any, b: Any, share: float = NOISE, least: float = 0.0) -> Any:
+def product(a: Sparse, b: Sparse, share: float = NOISE, least: float = 0.0) -> Sparse:
     """a @ b for sparse arrays, with exact zeros where no more is left than a `share` of its terms, plus `least`."""
     found, noise = a @ b, abs(a) @ abs(b)
     noise.data = share * noise.data + least
     return sparse.csr_array(found * (abs(found) > noise))
 
 
-def moves(block: Block, margin: Margin, null: Any) -> Any:
+def moves(block: Block, margin: Margin, null: Sparse) -> Sparse:
     """How far each column of `null` moves a margin in each row, as a sparse array (rows, dimensions)."""
     is_used, start, columns = np.diff(null.indptr) > 0, 0, []
     for k, design in enumerate(block.designs):

@@ -23,12 +23,12 @@ from deviance.optimize.stopping import Tolerance
 
 NONE: Integers = np.zeros(0, dtype=int)
 
-# From this many cells in the design, a pass without the information is the quicker: about twice, and several times
-# if a row holds more than this many numbers. An old information is then worth these rates of convergence.
-_MANY_CELLS, _WIDE, _REUSE_BELOW = 100_000, 32, {False: 0.004, True: 0.25}
-# The decrement at convergence is this times n², within this range. Standard errors shrink with n, and the last
-# step gains more, so the same accuracy allows a larger one.
-_CONVERGED, _CONVERGED_RANGE = 4e-20, (1e-16, 1e-8)
+_MANY_CELLS = 100_000  # in a design from which a pass without the information takes about half the time
+_WIDE = 32  # numbers in a row, from which it takes several times less
+_REUSE_BELOW = {False: 0.004, True: 0.25}  # by that: the rate of convergence that makes an old information pay
+_CONVERGED = 4e-20  # times n² is the last decrement. Standard errors shrink with n, so the same digits allow more
+_LEAST_CONVERGED = 1e-16  # rounding would keep it from going lower
+_MOST_CONVERGED = 1e-8  # which is 1e-4 standard errors, before a last step that removes nearly all of it
 _SQUARED_ROUNDING = 1e-31  # of a coefficient, relative to its square
 
 
@@ -160,7 +160,7 @@ class Problem:
 
     def tolerance(self, unit: float, level: float = 0.0) -> Tolerance:
         """For estimates to full accuracy, with the information that the family reports."""
-        converged = min(max(_CONVERGED * self.rows.n**2, _CONVERGED_RANGE[0]), _CONVERGED_RANGE[1])
+        converged = min(max(_CONVERGED * self.rows.n**2, _LEAST_CONVERGED), _MOST_CONVERGED)
         final = Order.CURVATURE if self.family.reports_observed and self.is_exact else Order.FINAL
         tolerance = Tolerance(unit, converged, level, terms=self.rows.n, final=final)
         # After an exact fit, an estimated dispersion is itself only rounding.

@@ -25,8 +25,8 @@ _ATTEMPTS = ((1e-6, 1e-4), (1e-8, 1e-6), (1e-11, 1e-9), (0.0, 1e-9))
 # A concave likelihood has no plateau to be taken for a limit, so a drift can be explained as soon as it shows.
 _EARLY_DRIFT = 0.03
 _MOST_ROUNDS = 16  # each enlarges the recession or uses up an attempt
-# A limit may be lower than the point at hand by its rounding: this share of its value, and this many units.
-_ROUNDING = (1e-11, 1e-8)
+_LOST_SHARE = 1e-11  # of its value, by which rounding may put a limit below the point at hand
+_LOST_UNITS = 1e-8  # and besides, since the value can be zero
 
 
 @dataclass(slots=True)
@@ -87,11 +87,10 @@ def is_unbounded(problem: Problem, result: Result, digits: int = 15) -> bool:
 
 def _diagnosed(found: Supremum, attempt: int) -> Recession | None:
     """A larger recession than the known one, if there is such."""
-    from deviance.estimation.separation import Nearness, find_recession, with_drift
+    from deviance.estimation.separation import find_recession, with_drift
 
     problem, known, result = found.problem, found.recession, found.result
-    near = Nearness(_ATTEMPTS[attempt][1], is_lenient=attempt == len(_ATTEMPTS) - 1)
-    larger = find_recession(problem, result.x, found.unit, near)
+    larger = find_recession(problem, result.x, found.unit, _ATTEMPTS[attempt][1], attempt == len(_ATTEMPTS) - 1)
     if larger and not (known and larger.null.shape[1] <= known.null.shape[1]):
         return larger
     if attempt == len(_ATTEMPTS) - 2 and result.status is Status.DRIFTING and not (known and known.drift is not None):
@@ -106,7 +105,7 @@ def _reduced(found: Supremum, recession: Recession) -> tuple[Problem, Point, Arr
     for start in recession.drawn_back(beta, pivots), beta:
         reduced = problem.at_limit(recession.direction, pivots, start)
         point = reduced.at(start, Order.CURVATURE)
-        if point.value >= value - _ROUNDING[0] * abs(value) - _ROUNDING[1] * found.unit:
+        if point.value >= value - _LOST_SHARE * abs(value) - _LOST_UNITS * found.unit:
             interior = start + recession.drawn_back(found.interior - start, pivots) if problem.bounds else start
             is_valid = problem.bounds and isfinite(reduced.at(interior := reduced.placed(interior), Order.VALUE).value)
             return reduced, point, interior if is_valid else start

@@ -15,13 +15,15 @@ from deviance.estimation.starts import regressed
 from deviance.families.stages import Eta, information_of
 from deviance.optimize.objective import Order
 
-_MOST_TILTS, _MOST_COLUMNS = 6, 50
-_LOW, _SLOPE = -3.0, 3.0  # on the logit scale: the middle of a tilted start, and its change for a standard deviation
-# If no standard error moves a predictor by more than this, the likelihood is near its quadratic wherever it is high.
-_LOOSE = 0.25
-_DISTANCES = (4.0, 2.0, 6.0)  # of scattered starts, in standard errors
-# The pairs of them: as many as this number of cells in the design allows, within this range.
-_CELLS, _PAIRS = 4_000_000, (2, 12)
+_MOST_TILTS = 6  # each costs two fits
+_MOST_COLUMNS = 50  # that are looked through for them
+_LOW = -3.0  # the logit in the middle of a tilted start: 5% of rows
+_SLOPE = 3.0  # its change for a standard deviation, so that a sixth of the rows are past one half
+_LOOSE = 0.25  # if no standard error moves a predictor by more, the likelihood is quadratic wherever it is high
+_DISTANCES = (4.0, 2.0, 6.0)  # in standard errors: a maximum of like height is seldom nearer or farther
+_MOST_PAIRS = 12  # of scattered starts
+_LEAST_PAIRS = 2  # on a large table, where each costs more and other maxima are rarer
+_CELLS = 4_000_000  # of the design, over all pairs between those
 _RETREATS = 0.6 ** np.arange(8)  # shares of a step that are tried, until one gives valid means
 
 
@@ -87,7 +89,9 @@ def scattered_starts(problem: Problem, beta: Array, covariance: Covariance) -> l
     """
     if not len(loose := loosely_determined(problem, beta, covariance)):
         return []
-    pairs = int(np.clip(_CELLS / (problem.rows.total(lambda block: block.total(1.0)) * len(beta)), *_PAIRS))
+    pairs = int(
+        np.clip(_CELLS / (problem.rows.total(lambda block: block.total(1.0)) * len(beta)), _LEAST_PAIRS, _MOST_PAIRS)
+    )
     axes = np.eye(min(len(loose), pairs // 2), len(loose))
     mixtures = np.random.default_rng(0).normal(size=((pairs - len(axes)) * (len(loose) > 1), len(beta)))[:, loose]
     starts = []

@@ -18,15 +18,19 @@ from deviance.optimize.newton import Result, maximize
 from deviance.optimize.objective import Order, Point
 from deviance.optimize.stopping import Status, Tolerance
 
-PILOT_FROM_ROWS = 8_000
-# A pilot has 1/32 of the rows, up to 300,000, but at least 4,096 and 40 for each coefficient, up to 1/8 of them.
-_PILOT_SHARES, _PILOT_ROWS, _ROWS_EACH = (1 / 32, 1 / 8), (4096, 300_000), 40
-# With fewer rows than this for each coefficient, or each level of a large factor, some would be far off.
-_LEAST_ROWS_EACH, _LEAST_ROWS_A_LEVEL = 12, 100
-# Local maxima are located roughly, to this share of a margin. Those within the margin of the highest, in units of
-# the dispersion, are solved exactly. A pilot's heights are less sure.
-_ROUGH, _MARGIN, _PILOT_MARGIN = 0.01, 0.5, 10.0
-_ROUGH_ITERATIONS, _MOST_SOLVED = 40, 3
+PILOT_FROM_ROWS = 8_000  # on fewer, a pass over all rows costs little more than its calls
+_PILOT_SHARE = 1 / 32  # the pilot's fit then costs a fraction of one pass
+_MOST_SHARE = 1 / 8  # and never as much as it saves
+_LEAST_PILOT = 4096  # rows; fewer would be no quicker
+_MOST_PILOT = 300_000  # rows; more would bring the start little nearer
+_ROWS_EACH = 40  # for each coefficient, which make the pilot's information a good guide
+_LEAST_ROWS_EACH = 12  # with fewer it is of no use
+_LEAST_ROWS_A_LEVEL = 100  # among thousands of levels with fewer, some are always far off, and set the pace
+_MARGIN = 0.5  # in units of the dispersion: a rough maximum that is lower by more will not become the highest
+_PILOT_MARGIN = 10.0  # the same for a pilot, whose heights are only estimates
+_ROUGH = 0.01  # share of the margin to which maxima are located
+_ROUGH_ITERATIONS = 40  # a start that needs more is on its way to a limit, or to nothing
+_MOST_SOLVED = 3  # maxima, since a limit is costly to solve
 _MOST_SCATTERINGS = 3  # of starts around the highest maximum, while they find a higher one
 _SHARP = 1.0  # the most that a standard error may move a predictor at a maximum that a pilot is trusted with
 _DISTINCT = 0.2  # the relative distance between two maxima that are not the same
@@ -37,7 +41,7 @@ def pilot_of(problem: Problem) -> Problem:
     if (n := problem.rows.n) < PILOT_FROM_ROWS:
         return problem
     width, levels = problem.layout.size, 0 if problem.rows.is_streamed else len(problem.layout.absorbed)
-    size = min(max(min(n * _PILOT_SHARES[0], _PILOT_ROWS[1]), _ROWS_EACH * width, _PILOT_ROWS[0]), n * _PILOT_SHARES[1])
+    size = min(max(min(n * _PILOT_SHARE, _MOST_PILOT), _ROWS_EACH * width, _LEAST_PILOT), n * _MOST_SHARE)
     is_enough = size >= max(_LEAST_ROWS_EACH * width, _LEAST_ROWS_A_LEVEL * levels)
     return problem.on_sample(problem.rows.sample(int(size))) if is_enough else problem
 

@@ -10,12 +10,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 
-from deviance.arrays import Array, Integers, PerRow, per_row, pick
+from deviance.arrays import Array, Integers, Mask, PerRow, Sparse, per_row, pick
 from deviance.engine.rows import Block
 from deviance.estimation.dependence import dependent_columns, tidied
 from deviance.estimation.limit import NOISE, Limit, moves, product
@@ -24,22 +24,12 @@ from deviance.families.base import Family, Margin
 from deviance.optimize.cone import Cone, distinct, interior, normalized
 
 # What a row says of a margin. The other senses are 1 and -1: the row is close to its limit that way.
-_PINNED, _FREE = 0, 2
+_PINNED = 0  # it would lose at either end
+_FREE = 2  # it is the same at both
 _SILENT = 3  # free, although its mean depends on it, as the count part does for a zero behind a hurdle
 _MOST_GAIN = 0.05  # in units of the dispersion. A row with more to gain is not what makes the likelihood level
 _DRIFTING = 1e-3  # share of the largest move from which a coefficient is part of a drift
 _SINGULAR = 1e11  # the magnification of rounding from which the pinned rows leave a direction open
-
-
-class Nearness(NamedTuple):
-    """When a row is near a limit: it loses at most `loss` there, in units of the dispersion.
-
-    A y that is tiny beside the others loses little at a mean of 0, but its likelihood is still falling there.
-    Such a row is near only if `is_lenient`, for a group whose other rows may outweigh it.
-    """
-
-    loss: float
-    is_lenient: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,7 +41,7 @@ class Recession:
     limit that has no formula, so that values far out stand for it.
     """
 
-    null: Any
+    null: Sparse
     cone: Cone
     chosen: Cone
     drift: Array | None = None
@@ -76,7 +66,7 @@ class Recession:
             return beta
         return np.asarray(beta - self.null @ sparse.linalg.spsolve(self.null[pivots], beta[pivots]))
 
-    def limit(self, basis: Any) -> Limit:
+    def limit(self, basis: Sparse) -> Limit:
         """In the coefficients `basis` @ β."""
         null = product(basis, self.null)
         signs = self.cone.signs(null)
@@ -135,20 +125,22 @@ def _combined(margin: Margin, eta: list[PerRow]) -> PerRow:
     return sum(c * eta[k] for k, c in margin.combination.items())
 
 
-def _senses(family: Family, block: Block, beta: Array, unit: float, near: Nearness) -> list[tuple[Margin, Array]]:
+def _senses(
+    family: Family, block: Block, beta: Array, unit: float, loss: float, is_lenient: bool
+) -> list[tuple[Margin, Array]]:
     eta, margins = block.eta(family, beta), family.margins(block.response)
     now, senses = next(family.derivatives(block.response, eta)), []
 
     def change(margin: Margin, sign: float) -> Array:
         value, slope = _at_limit(family, block, eta, margin, sign)
         gain = per_row(value - now, block.n)
-        is_near = (gain > -near.loss * unit) & (gain < _MOST_GAIN * unit) & (near.is_lenient | ~_falls(family, slope))
+        is_near = (gain > -loss * unit) & (gain < _MOST_GAIN * unit) & (is_lenient | ~_falls(family, slope))
         return np.where(is_near, np.abs(gain), np.inf)
 
     for margin in margins:
         up, down = change(margin, 1), change(margin, -1)
         senses.append(np.where(up < down, 1, np.where(down < np.inf, -1, _PINNED)))
-        if (is_free := np.maximum(up, down) <= near.loss * unit).any():
+        if (is_free := np.maximum(up, down) <= loss * unit).any():
             high, low = (family.mean(_pushed(family, eta, margin, sign)) for sign in (1, -1))
             matters = not (family.levels or family.predictors[min(margin.push)].spread) and ~np.isclose(high, low)
             senses[-1] = np.where(is_free, np.where(matters, _SILENT, _FREE), senses[-1])
@@ -162,14 +154,18 @@ def _senses(family: Family, block: Block, beta: Array, unit: float, near: Nearne
     return list(zip(margins, senses, strict=True))
 
 
-def find_recession(problem: Problem, beta: Array, unit: float, near: Nearness) -> Recession | None:
-    """None if the rows that are near no limit at `beta` determine all coefficients."""
+def find_recession(problem: Problem, beta: Array, unit: float, loss: float, is_lenient: bool) -> Recession | None:
+    """None if the rows that are near no limit at `beta` determine all coefficients.
+
+    A row is near one if it has at most `loss` units to lose there. A y that is tiny beside the others loses little
+    at a mean of 0, but its likelihood is still falling. It is near only if `is_lenient`: others may outweigh it.
+    """
     family, layout, unit = problem.family, problem.layout, unit / problem.typical_weight
     sizes = 2 ** np.ceil(np.log2(problem.scale.sizes))  # exact to divide by, and no row's own value
 
     def pinned_products(block: Block) -> dict[tuple[int, int], Array]:
         weights: dict[tuple[int, int], PerRow] = {}
-        for margin, sense in _senses(family, block, beta, unit, near):
+        for margin, sense in _senses(family, block, beta, unit, loss, is_lenient):
             for (k, a), (j, b) in combinations_with_replacement(sorted(margin.combination.items()), 2):
                 weights[k, j] = weights.get((k, j), 0.0) + (sense == _PINNED) * a * b
         return layout.cross_products(block.designs, weights)
@@ -184,9 +180,9 @@ def find_recession(problem: Problem, beta: Array, unit: float, near: Nearness) -
     null = sparse.hstack([units, sparse.csr_array(vectors)], "csr")
     blend = null @ np.random.default_rng(0).uniform(0.5, 1, null.shape[1])
 
-    def constraints_of(block: Block) -> tuple[float, Any, Any]:
+    def constraints_of(block: Block) -> tuple[float, Sparse, Sparse]:
         shifts, leak, found, silent = block.products(blend), 0.0, [], []
-        for margin, sense in _senses(family, block, beta, unit, near):
+        for margin, sense in _senses(family, block, beta, unit, loss, is_lenient):
             shift = per_row(_combined(margin, shifts), block.n)
             leak = max(leak, np.abs(shift[sense == _PINNED]).max(initial=0))
             at = np.flatnonzero((sense != _PINNED) & (sense != _FREE) & (shift != 0))
@@ -198,18 +194,18 @@ def find_recession(problem: Problem, beta: Array, unit: float, near: Nearness) -
             silent.append(rows[is_silent])
         return leak, sparse.vstack(found, "csr"), sparse.vstack(silent, "csr")
 
-    leaks, found, silent = zip(*problem.rows.each(constraints_of), strict=True)
+    leaks, *pieces = zip(*problem.rows.each(constraints_of), strict=True)
     if max(leaks) > NOISE * np.sqrt(vectors.shape[1]) / 2:  # the classes overlap, if only just
         return None
-    constraints, wishes = (distinct(sparse.vstack(pieces, "csr")) for pieces in (found, silent))
+    constraints, silent = (distinct(sparse.vstack(some, "csr")) for some in pieces)
     if null.shape[1] > 1:
         is_level = np.append(np.isin(empty, layout.absorbed), np.zeros(vectors.shape[1], dtype=bool))
         change = _decoupling(constraints, is_level if is_level.any() else np.arange(len(is_level)) < len(empty))
-        null, constraints, wishes = (product(matrix, change) for matrix in (null, constraints, wishes))
-    return _narrowed(null, constraints, wishes)
+        null, constraints, silent = (product(matrix, change) for matrix in (null, constraints, silent))
+    return _narrowed(null, constraints, silent)
 
 
-def _decoupling(constraints: Any, is_level: Any) -> Any:
+def _decoupling(constraints: Sparse, is_level: Mask) -> Sparse:
     """A change of variables to each level's own predictor, in place of its difference from the baseline's.
 
     Where the baseline is separated too, most constraints then have one variable. This is Gaussian elimination,
@@ -224,7 +220,7 @@ def _decoupling(constraints: Any, is_level: Any) -> Any:
     return sparse.eye_array(len(is_level), format="csr") - chosen @ rows.sign() @ sparse.diags_array(1.0 * ~is_level)
 
 
-def _narrowed(null: Any, constraints: Any, wishes: Any) -> Recession | None:
+def _narrowed(null: Sparse, constraints: Sparse, silent: Sparse) -> Recession | None:
     """Rows that turn out unable to reach their limits pin the coefficients down too."""
     inside, is_strict = interior(constraints)
     while not is_strict.all():
@@ -235,20 +231,19 @@ def _narrowed(null: Any, constraints: Any, wishes: Any) -> Recession | None:
         change = sparse.hstack([every[:, ~is_used], every[:, is_used] @ sparse.csr_array(tidied(rest, 1.0))], "csr")
         if not change.shape[1] or change.shape[1] == len(inside):
             return None
-        null, constraints, wishes = (product(matrix, change) for matrix in (null, constraints[is_strict], wishes))
+        null, constraints, silent = (product(matrix, change) for matrix in (null, constraints[is_strict], silent))
         inside, is_strict = interior(constraints := distinct(constraints))
     cone = chosen = _cone(constraints, inside)
-    if (wishes := distinct(wishes)).shape[0]:
-        inside, is_strict = interior(both := sparse.vstack([constraints, wishes], "csr"))
+    if (silent := distinct(silent)).shape[0]:
+        inside, is_strict = interior(both := sparse.vstack([constraints, silent], "csr"))
         chosen = _cone(both, inside) if is_strict.all() else cone
     return Recession(null, cone, chosen)
 
 
-def _cone(constraints: Any, inside: Array) -> Cone:
+def _cone(constraints: Sparse, inside: Array) -> Cone:
     """Scaled so that each row moves by 1 or more."""
-    return Cone(
-        distinct(normalized(constraints)), inside / 2 ** np.floor(np.log2(np.min(constraints @ inside, initial=1)))
-    )
+    least = np.min(constraints @ inside, initial=1)
+    return Cone(distinct(normalized(constraints)), inside / 2 ** np.floor(np.log2(least)))
 
 
 def with_drift(problem: Problem, recession: Recession | None, step: Array) -> Recession | None:

@@ -32,7 +32,7 @@ _OVERSHOOT = 30
 _RIDGE = 1e-12  # keeps a regression defined where a sample lacks some levels
 _MARGINS = (0.5, 1e-2, 1e-4, 1e-7)  # by which a repaired start keeps clear of the bounds, as shares of the centre's
 _QUANTILES = 512  # that stand for all responses
-_MOST_SORTED = 50_000
+_MOST_SORTED = 50_000  # beyond twice this, a sample gives the same quantiles nearly enough
 
 
 class Scoring(NamedTuple):

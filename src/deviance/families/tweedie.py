@@ -19,8 +19,8 @@ from deviance.families.special import by_count, gamma_excess
 from deviance.families.stages import Eta, Jet, Stages
 
 POWERS = (1.001, 1.999)
-# Beyond so many multiples of a unit, even the lowest power blurs them. They may be off by this share of it.
-_MOST_MULTIPLES, _OFF_LATTICE = 1000, 0.05
+_MOST_MULTIPLES = 1000  # of a unit; beyond that, even the lowest power blurs them
+_OFF_LATTICE = 0.05  # share of the unit by which a multiple may be off
 _NEAR_POISSON = -5.5  # a power of 1.005, on its own scale
 
 

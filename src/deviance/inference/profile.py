@@ -23,8 +23,8 @@ from deviance.inference.refit import Refitter
 
 # A change of a linear predictor on a log or logit scale, beyond which a likelihood that is level stays level.
 _FAR = 10.0
-# A limit is checked by a refit from fresh starts. It stands unless the root there falls short by this much.
-_SHORTFALL, _MOST_FORKS = 1e-3, 6
+_SHORTFALL = 1e-3  # of the root, by which a refit from fresh starts refutes a limit
+_MOST_FORKS = 6  # times that this may happen
 
 
 def limits(fitted: Fitted, positions: Sequence[int], level: float) -> Array:

@@ -32,7 +32,8 @@ R = TypeVar("R")
 
 # A refit stops at this decrement, in units of the dispersion, and the step not taken gives the rest. By whether
 # that step is Newton's: the error left is then about the 3/2 power of it.
-_CONVERGED, _MOST_ITERATIONS = {True: 5e-6, False: 1e-8}, 50
+_CONVERGED = {True: 5e-6, False: 1e-8}
+_MOST_ITERATIONS = 50  # a refit that needs more is unusual
 # Beyond this magnification of rounding, only the general engine's conditioned designs are accurate.
 _ILL_CONDITIONED = 1e10
 # Beyond this many times the dispersion, as under huge counts, a difference of two criteria has few digits left.

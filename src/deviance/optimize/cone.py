@@ -10,15 +10,15 @@ to any other. So a question involves few variables, even among the thousands of 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from propcache.api import cached_property
 from scipy import sparse
 
-from deviance.arrays import Array, Integers, Mask
+from deviance.arrays import Array, Integers, Mask, Sparse
 from deviance.errors import ConvergenceError
 
 # For rows whose largest entry is 1: a product with a unit vector that is below this counts as zero.
@@ -27,25 +27,25 @@ _VIOLATED = 1e-11  # beyond rounding, and well below that
 _BATCH = 400  # rows taken at a time
 
 
-def normalized(rows: Any) -> Any:
+def normalized(rows: Sparse) -> Sparse:
     """Each row over its largest absolute entry."""
     counts = np.diff((rows := sparse.csr_array(rows, copy=True)).indptr)
     rows.data /= np.repeat(np.maximum.reduceat(np.abs(rows.data), rows.indptr[:-1][counts > 0]), counts[counts > 0])
     return rows
 
 
-def fingerprints(rows: Any) -> Array:
+def fingerprints(rows: Sparse) -> Array:
     """A number for each row, which is the same only for equal rows."""
     return np.asarray(rows @ np.random.default_rng(0).uniform(1, 2, rows.shape[1]))
 
 
-def distinct(rows: Any) -> Any:
+def distinct(rows: Sparse) -> Sparse:
     """Those that are not zero, once each."""
     prints, firsts = np.unique(fingerprints(rows), return_index=True)
     return rows[firsts[prints != 0]]
 
 
-def _sides(rows: Any) -> Array:
+def _sides(rows: Sparse) -> Array:
     """For each variable, 1 or -1 if all its entries have that sign, and otherwise 0."""
     up, down = (np.bincount(rows.indices[sign * rows.data > 0], minlength=rows.shape[1]) > 0 for sign in (1, -1))
     return np.asarray(1.0 * up - down)
@@ -80,7 +80,7 @@ def _project(constraints: Array, aim: Array, is_active: Mask) -> tuple[Array, Ar
         is_active[violated[np.argsort(margins[violated])[:_BATCH]]] = True
 
 
-def interior(constraints: Any) -> tuple[Array, Mask]:
+def interior(constraints: Sparse) -> tuple[Array, Mask]:
     """A direction that meets strictly each constraint that can be so met, and which those are."""
     rows = normalized(constraints)
     direction, is_strict = np.zeros(rows.shape[1]), np.zeros(rows.shape[0], dtype=bool)
@@ -123,7 +123,7 @@ def _implied(constraints: Array, functions: Array) -> Mask:
 class Cone:
     """`inside` meets all `constraints` strictly."""
 
-    constraints: Any
+    constraints: Sparse
     inside: Array
 
     @cached_property
@@ -131,15 +131,15 @@ class Cone:
         """For each variable, the sign that a constraint on it alone demands; otherwise 0."""
         return _sides(self.constraints[np.diff(self.constraints.indptr) == 1])
 
-    def _follow_from_bounds(self, rows: Any) -> Mask:
+    def _follow_from_bounds(self, rows: Sparse) -> Mask:
         return np.asarray(rows.sign() @ self._bounds == np.diff(rows.indptr))
 
     @cached_property
-    def _coupling(self) -> Any:
+    def _coupling(self) -> Sparse:
         """The constraints that do not follow from the bounds, in the order of their fingerprints."""
         return distinct(normalized(self.constraints[~self._follow_from_bounds(self.constraints)]))
 
-    def signs(self, functions: Any) -> Array:
+    def signs(self, functions: Sparse) -> Array:
         """For each sparse row f: the sign of f d, if it is the same all over the inside of the cone, or else NaN."""
         signs, is_zero = np.sign(functions @ self.inside), np.diff(functions.indptr) == 0
         rows, coupling = normalized(functions * np.where(signs < 0, -1.0, 1.0)[:, None]), self._coupling
@@ -155,7 +155,7 @@ class Cone:
                 is_sure[group] = _implied(constraints, values)
         return np.where(is_zero | (is_sure & (signs != 0)), signs, np.nan)
 
-    def _subproblems(self, rows: Any, asked: Integers) -> Any:
+    def _subproblems(self, rows: Sparse, asked: Integers) -> Iterator[tuple[Integers, Array, Array]]:
         """Groups of rows with the same one-sided variables, and as dense arrays the constraints that bear on them."""
         coupling, bounds = self._coupling, self._bounds
         is_one_sided = 1.0 * (_sides(coupling) != 0) * (_sides(coupling) != -bounds)

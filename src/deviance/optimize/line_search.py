@@ -12,7 +12,8 @@ from deviance.optimize.step import Step
 from deviance.optimize.stopping import ROUNDING
 
 _SUFFICIENT = 1e-4  # Armijo's share of the gain that the slope promises
-_SHRINK = (0.1, 0.5)  # the least and the most that is kept of a step that failed
+_LEAST_KEPT = 0.1  # of a step that failed, since a parabola fits badly far out
+_MOST_KEPT = 0.5  # so that the search surely ends
 _HALVINGS = 4  # a step beyond the boundary is first only halved, since the maximum may lie near it
 _MOST_TRIALS = 50  # by then nothing is left of the step
 
@@ -37,7 +38,7 @@ def line_search(
             if isfinite(trial.value):
                 return trial, was_blocked
         vertex = promised / (2 * (promised - gain)) if isfinite(gain) and gain < promised else 0.0  # of the parabola
-        share *= 0.5 if trial.is_outside and attempt < _HALVINGS else min(max(vertex, _SHRINK[0]), _SHRINK[1])
+        share *= _MOST_KEPT if trial.is_outside and attempt < _HALVINGS else min(max(vertex, _LEAST_KEPT), _MOST_KEPT)
         x, order = point.x + share * step.change, Order.GRADIENT if objective.reuse_below else Order.CURVATURE
         if np.array_equal(x, point.x):
             break

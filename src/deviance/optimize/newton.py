@@ -13,9 +13,9 @@ from deviance.optimize.step import Curvature, Step, propose
 from deviance.optimize.stopping import Iterate, Status, Tolerance, is_level, next_order, verdict
 
 _SUM_NOISE = 1e-10  # a generous share of a sum that its rounding may change
-# The step to the maximum of a quadratic is exact unless its rounding, or that of the gain, would show. So it may
-# gain this share of the value; or the second, if the curvature magnifies rounding by less than the third.
-_SHORT_GAIN, _LONG_GAIN, _WELL_CONDITIONED = 0.01, 0.2, 1e4
+# The step to the maximum of a quadratic is exact, but for rounding.
+_MOST_GAIN = 0.2  # share of the value; a larger gain would cancel its digits
+_MOST_ERROR = 2e3  # that share times the curvature's magnification of rounding, which is the step's own error
 
 
 @dataclass(slots=True)
@@ -65,9 +65,9 @@ def maximize(objective: Objective, point: Point, tolerance: Tolerance, guide: Fa
 
 
 def _lands_exactly(point: Point, step: Step, factorization: Factorization) -> bool:
-    if point.curvature is None or step.is_damped or not step.decrement < _LONG_GAIN * abs(point.value):
+    if point.curvature is None or step.is_damped:
         return False
-    return step.decrement < _SHORT_GAIN * abs(point.value) or factorization.magnification() < _WELL_CONDITIONED
+    return step.decrement < min(_MOST_GAIN, _MOST_ERROR / factorization.magnification()) * abs(point.value)
 
 
 def _noise(point: Point, tolerance: Tolerance) -> float:

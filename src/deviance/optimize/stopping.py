@@ -14,23 +14,18 @@ from typing import NamedTuple
 from deviance.optimize.objective import Order
 from deviance.optimize.step import Step
 
-# A step no longer than this changes the curvature, and so the standard errors, by about 1e-7.
-SETTLED = 3e-7
-# Relative to x, a step this small may be nothing but rounding. It is, once the decrement has stopped falling by
-# the factor that follows, or the step is down to the last digit.
-ROUNDING = 1e-9
-_STALLED, _LAST_DIGIT = 0.25, 1e-15
-# Rounding that hides more than this many units of the value excuses nothing.
-_MOST_ROUNDING = 1e-2
-# Near a maximum, steps shrink quickly. On the way to an asymptote they keep at least this length, and this share
-# of the last one.
-_DRIFT_LENGTH, _DRIFT_SHARE = 1e-4, 0.3
-# One step beyond the boundary is an overshoot. This many of the last few put the maximum there.
-_BLOCKED_STEPS, _RECENT_STEPS = 4, 5
-# The share of the decrement that a step with a borrowed curvature is taken to leave, until one has been seen.
-_FIRST_RATE = 0.01
-# A Newton step of length t leaves about (t / this)² of the decrement, for the curvature changes with t.
-_NEWTON_LENGTH = 6.0
+SETTLED = 3e-7  # a step no longer than this changes the curvature, and so standard errors, by about 1e-7
+ROUNDING = 1e-9  # relative to x, a step this small may be nothing but rounding
+_LAST_DIGIT = 1e-15  # and one this small surely is
+_STALLED = 0.25  # a step that leaves more than this share of the decrement is not Newton's method at work
+_MOST_ROUNDING = 1e-2  # rounding that hides more than this many units of the value excuses nothing
+_DRIFT_LENGTH = 1e-4  # steps towards an asymptote stay about 1 long, while those to a maximum soon fall below this
+_DRIFT_SHARE = 0.3  # and below this share of the step before
+_BLOCKED_STEPS = 4  # one step beyond the boundary is an overshoot, but this many put the maximum there
+_RECENT_STEPS = 5  # among which they are counted
+_FIRST_RATE = 0.01  # the share of the decrement that a step with a borrowed curvature is expected to leave
+_NEWTON_LENGTH = 6.0  # a Newton step of length t leaves about (t / this)² of it, as the curvature changes with t
+_SECANT_SAFETY = 2.0  # secant steps shrink unevenly, and a final order that comes too early is wasted
 
 
 class Status(Enum):
@@ -109,7 +104,7 @@ def next_order(history: Sequence[Iterate], tolerance: Tolerance, reuse_below: fl
         rate, safety = (length.plain / _NEWTON_LENGTH) ** 2, 1.0
     else:
         rate = decrement / last if len(history) > 1 and (last := history[-2].step.decrement) else _FIRST_RATE
-        safety = 2.0  # secant steps shrink unevenly, and a final order too early is wasted
+        safety = _SECANT_SAFETY
     if rate * decrement <= tolerance.converged * now.unit and sqrt(rate) * length.plain <= SETTLED / safety:
         return final
     is_near = length.plain <= 1 and not is_damped  # after a long step the old curvature misleads

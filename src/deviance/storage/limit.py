@@ -19,7 +19,8 @@ from deviance.optimize.cone import Cone, fingerprints
 from deviance.storage.document import Document
 from deviance.storage.matrices import sparse_entry, sparse_from
 
-_ROWS_IN_AN_AVERAGE, _MOST_AVERAGES = 3, 256
+_ROWS_IN_AN_AVERAGE = 3  # the fewest from which one who knows a row cannot work out another
+_MOST_AVERAGES = 256  # which keeps the file small
 
 
 @dataclass(frozen=True)

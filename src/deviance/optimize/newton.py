@@ -67,7 +67,7 @@ def maximize(objective: Objective, point: Point, tolerance: Tolerance, guide: Fa
 def _lands_exactly(point: Point, step: Step, factorization: Factorization) -> bool:
     if point.curvature is None or step.is_damped:
         return False
-    return step.decrement < min(_MOST_GAIN, _MOST_ERROR / factorization.magnification()) * abs(point.value)
+    return step.decrement < min(_MOST_GAIN, _MOST_ERROR / max(factorization.magnification(), 1)) * abs(point.value)
 
 
 def _noise(point: Point, tolerance: Tolerance) -> float:

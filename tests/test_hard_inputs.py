@@ -443,7 +443,11 @@ def test_any_small_table_gives_a_local_maximum_or_a_named_error(problem):
             fit = case.fit(data, terms, link=link)
     except dv.DevianceError:
         return
-    assert not np.isnan(fit.fitted).any(axis=None)
+    with warnings.catch_warnings(action="ignore", category=dv.DevianceWarning):
+        fitted, predicted = fit.fitted, fit.predict(data.loc[fit.fitted.index])
+    np.testing.assert_array_equal(predicted, fitted)
+    is_silent = data.loc[fitted.index, "y"].eq(0) & ("hurdle" in case.arguments)  # about the count part
+    assert not np.isnan(fitted[~is_silent]).any(axis=None)
     assert "Rows" in str(fit)
     solution, rng = fit._fitted.solution, np.random.default_rng(0)
     beta, problem = solution.estimate.beta, Problem(solution.rows, solution.family)

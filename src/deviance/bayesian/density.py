@@ -12,7 +12,7 @@ from deviance.bayesian.priors import JointPrior
 from deviance.errors import ConvergenceError
 from deviance.estimation.problem import Problem
 from deviance.estimation.recovery import is_unbounded
-from deviance.estimation.restarts import tilted_starts
+from deviance.estimation.restarts import sloped_starts
 from deviance.estimation.starts import family_starts
 from deviance.optimize.newton import Result, maximize
 from deviance.optimize.objective import Order
@@ -40,7 +40,7 @@ class LogPosterior:
                 "No peak of the posterior was found. It may have none, as when the model fits the response without "
                 "any error. Try a simpler model, another link or family, or narrower priors."
             )
-        found += [mode for start in tilted_starts(problem, found[0].x) for mode in self._mode(start)]
+        found += [mode for start in sloped_starts(problem, found[0].x) for mode in self._mode(start)]
         peaks: list[Result] = []
         for mode in sorted(found, key=log_mass, reverse=True):
             gaps = ((mode.x - peak.x, peak.factorization.information) for peak in peaks)

@@ -15,9 +15,9 @@ from deviance.estimation.starts import regressed
 from deviance.families.stages import Eta, information_of
 from deviance.optimize.objective import Order
 
-_MOST_TILTS = 6  # each costs two fits
+_MOST_SLOPES = 6  # each costs two fits
 _MOST_COLUMNS = 50  # that are looked through for them
-_LOW = -3.0  # the logit in the middle of a tilted start: 5% of rows
+_LOW = -3.0  # the logit in the middle of a sloped start: 5% of rows
 _SLOPE = 3.0  # its change for a standard deviation, so that a sixth of the rows are past one half
 _LOOSE = 0.25  # if no standard error moves a predictor by more, the likelihood is quadratic wherever it is high
 _DISTANCES = (4.0, 2.0, 6.0)  # in standard errors: a maximum of like height is seldom nearer or farther
@@ -27,7 +27,7 @@ _CELLS = 4_000_000  # of the design, over all pairs between those
 _RETREATS = 0.6 ** np.arange(8)  # shares of a step that are tried, until one gives valid means
 
 
-def tilted_starts(problem: Problem, beta: Array) -> list[Array]:
+def sloped_starts(problem: Problem, beta: Array) -> list[Array]:
     """For a predictor that shares out the rows between two explanations, as the zero part of a mixture does.
 
     It is started low, and with a steep slope each way along its own columns and along the first predictor.
@@ -46,10 +46,10 @@ def tilted_starts(problem: Problem, beta: Array) -> list[Array]:
         count, total, squares, others = problem.rows.total(powers).T
         means, sds = total / count, np.sqrt(squares / count - (total / count) ** 2)
         chosen = np.flatnonzero((others > 0) & (sds > 0))  # an indicator needs no slope
-        tilts = [(*axes[i], means[i], sds[i]) for i in np.union1d(chosen[:_MOST_TILTS], chosen[-1:])]
+        slopes = [(*axes[i], means[i], sds[i]) for i in np.union1d(chosen[:_MOST_SLOPES], chosen[-1:])]
 
-        def guesses(block: Block, k: int = k, tilts: list[Any] = tilts) -> list[Eta]:
-            eta, scores = block.linear(beta), [(block.products(axis)[j] - mean) / sd for j, axis, mean, sd in tilts]
+        def guesses(block: Block, k: int = k, slopes: list[Any] = slopes) -> list[Eta]:
+            eta, scores = block.linear(beta), [(block.products(axis)[j] - mean) / sd for j, axis, mean, sd in slopes]
             own = (_LOW - 1, *(_LOW + sign * _SLOPE * z for z in scores for sign in (1, -1)))
             return [[*eta[:k], guess, *eta[k + 1 :]] for guess in own]
 

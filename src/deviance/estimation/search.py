@@ -12,7 +12,7 @@ from deviance.errors import ConvergenceError
 from deviance.estimation.penalties import Ridge
 from deviance.estimation.problem import Problem
 from deviance.estimation.recovery import Supremum, solve
-from deviance.estimation.restarts import loosely_determined, scattered_starts, tilted_starts
+from deviance.estimation.restarts import loosely_determined, scattered_starts, sloped_starts
 from deviance.estimation.starts import Scoring, family_starts
 from deviance.optimize.newton import Result, maximize
 from deviance.optimize.objective import Order, Point
@@ -107,7 +107,7 @@ def local_maxima(problem: Problem, points: list[Point], margin: float, scatterin
 
     try_from(points)
     unit = min(unit, found[0].point.unit)  # an estimated dispersion is smaller than it seemed at the start
-    try_from(problem.at(start, Order.CURVATURE) for start in tilted_starts(problem, found[0].x))
+    try_from(problem.at(start, Order.CURVATURE) for start in sloped_starts(problem, found[0].x))
     for _ in range(scatterings):
         best = found[0]
         starts = scattered_starts(problem, best.point.x, best.factorization.inverse.scaled(unit))

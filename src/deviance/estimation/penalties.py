@@ -24,10 +24,13 @@ class Ridge(Penalty):
     strength: Array
     centre: Array | float = 0.0
 
+    def diagonal(self, size: int) -> Array:
+        return np.bincount(self.columns, self.strength, size).astype(float)
+
     def at(self, problem: Problem, beta: Array, order: Order) -> Point:
-        gap, (pull, ridge) = beta[self.columns] - self.centre, np.zeros((2, len(beta)))
-        pull[self.columns], ridge[self.columns] = -self.strength * gap, self.strength
-        curvature = problem.layout.assemble({}).ridged(ridge) if order >= Order.CURVATURE else None
+        gap, pull = beta[self.columns] - self.centre, np.zeros(len(beta))
+        pull[self.columns] = -self.strength * gap
+        curvature = problem.layout.assemble({}).ridged(self.diagonal(len(beta))) if order >= Order.CURVATURE else None
         return Point(beta, order, float(pull[self.columns] @ gap) / 2, pull, curvature)
 
     def lost_df(self, covariance: Covariance) -> PerRow:

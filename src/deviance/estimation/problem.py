@@ -24,6 +24,7 @@ from deviance.optimize.stopping import Tolerance
 NONE: Integers = np.zeros(0, dtype=int)
 
 _MANY_CELLS = 100_000  # in a design from which a pass without the information takes about half the time
+_HUGE = 5_000_000  # cells, among which a pool gives the columns' sizes well enough, and saves a pass
 _WIDE = 32  # numbers in a row, from which it takes several times less
 _REUSE_BELOW = {False: 0.004, True: 0.25}  # by that: the rate of convergence that makes an old information pay
 _CONVERGED = 4e-20  # times n² is the last decrement. Standard errors shrink with n, so the same digits allow more
@@ -131,7 +132,8 @@ class Problem:
     @cached_property
     def scale(self) -> Scale:
         # Where the path can decide the result, it must not depend on the order of the rows.
-        sizes = self.rows.rough_sizes if self.family.is_concave or self.rows.is_streamed else self.rows.sizes
+        is_exact = not (self.family.is_concave or self.rows.is_streamed) and self.rows.n * self.layout.size < _HUGE
+        sizes = self.rows.sizes if is_exact else self.rows.rough_sizes
         return Scale(sizes, self.layout.slices, [predictor.link.unitless for predictor in self.predictors])
 
     @cached_property

@@ -132,7 +132,9 @@ def _from_pilot(problem: Problem, pilot: Problem, scoring: Scoring | None) -> li
         return []
     if ridge := _ridge(pilot, points[0]):
         pilot = pilot.penalized(ridge)
-        points = [pilot.at(point.x, Order.CURVATURE) for point in points]
+        first, *others = points  # at its centre, the ridge adds only curvature
+        first.curvature = first.curvature and first.curvature.ridged(ridge.diagonal(len(first.x)))
+        points = [first, *(pilot.at(point.x, Order.CURVATURE) for point in others)]
     peaks, pilot_unit = local_maxima(pilot, points, _PILOT_MARGIN, 0)
     found, unit = [], points[0].unit * problem.weight / pilot.weight
     for result in peaks:

@@ -25,6 +25,8 @@ _BLOCKED_STEPS = 4  # one step beyond the boundary is an overshoot, but this man
 _RECENT_STEPS = 5  # among which they are counted
 _FIRST_RATE = 0.01  # the share of the decrement that a step with a borrowed curvature is expected to leave
 _NEWTON_LENGTH = 6.0  # a Newton step of length t leaves about (t / this)² of it, as the curvature changes with t
+_COMPARABLE = 2.0  # times that share, which an old curvature may leave and still do about as well
+_FEW_STEPS = 3  # with no more than these to go, a new curvature would cost more than it saves
 _SECANT_SAFETY = 2.0  # secant steps shrink unevenly, and a final order that comes too early is wasted
 
 
@@ -100,12 +102,19 @@ def next_order(history: Sequence[Iterate], tolerance: Tolerance, reuse_below: fl
     _, decrement, length, is_damped = now.step
     if (final is Order.CURVATURE and not reuse_below) or is_settled(history, tolerance):
         return final
+    newton_rate = (length.plain / _NEWTON_LENGTH) ** 2
     if now.order >= Order.CURVATURE:
-        rate, safety = (length.plain / _NEWTON_LENGTH) ** 2, 1.0
+        rate, safety = newton_rate, 1.0
     else:
         rate = decrement / last if len(history) > 1 and (last := history[-2].step.decrement) else _FIRST_RATE
         safety = _SECANT_SAFETY
-    if rate * decrement <= tolerance.converged * now.unit and sqrt(rate) * length.plain <= SETTLED / safety:
+
+    def is_done_after(steps: int) -> bool:
+        left = min(rate, 1.0) ** steps
+        return left * decrement <= tolerance.converged * now.unit and sqrt(left) * length.plain <= SETTLED / safety
+
+    if is_done_after(1):
         return final
     is_near = length.plain <= 1 and not is_damped  # after a long step the old curvature misleads
-    return Order.GRADIENT if rate < reuse_below and is_near else Order.CURVATURE
+    is_fast = rate < max(reuse_below, _COMPARABLE * newton_rate)  # or a new curvature would do little better
+    return Order.GRADIENT if reuse_below and is_near and (is_fast or is_done_after(_FEW_STEPS)) else Order.CURVATURE

@@ -55,11 +55,17 @@ def compare(*fits: Fit, criterion: str = "aicc", **named: Fit) -> pd.DataFrame:
     """
     models = _named(fits, named)
     if any(hasattr(model, "loo") for model in models.values()):
-        from deviance.posterior.comparison import compare_posteriors
-
-        return compare_posteriors(models)  # type: ignore[arg-type]
+        return _compare_posteriors(models)
     found, names = ranking(_fitted(models), criterion), list(models)
     return _table(found, [names[i] for i in found.order], _Listed(models, criterion))
+
+
+def _compare_posteriors(named: Mapping[str, Any]) -> pd.DataFrame:
+    from deviance.posterior.comparison import compare_posteriors
+
+    if others := [name for name, model in named.items() if not hasattr(model, "loo")]:
+        raise ComparisonError(f"Posteriors compare only with one another. Fit {listed(others)} with bayes() too.")
+    return compare_posteriors({name: posterior._candidate() for name, posterior in named.items()})
 
 
 def all_subsets(fit: Fit, criterion: str = "aicc") -> pd.DataFrame:

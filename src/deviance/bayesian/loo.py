@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib import import_module
-from typing import Any
 
 import numpy as np
 from scipy import special
 
 from deviance.arrays import Array, Mask
+from deviance.bayesian.convergence import arviz
 from deviance.bayesian.predictive import in_pieces
 from deviance.bayesian.sampling import Sampled
 
@@ -51,11 +50,6 @@ def log_likelihoods(sampled: Sampled) -> Iterator[Array]:
         with np.errstate(all="ignore"):
             values = sampled.family.loglik(block.response, eta, sampled.phi)
         yield values
-
-
-def arviz() -> Any:
-    """ArviZ's statistics on arrays, which take too long to import for every fit to wait for them."""
-    return import_module("arviz_stats.base").array_stats
 
 
 def _left_out(log_likelihood: Array, efficiency: float) -> tuple[float, float, float]:

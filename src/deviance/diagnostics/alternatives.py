@@ -11,7 +11,7 @@ from deviance.arrays import Array
 from deviance.diagnostics.evidence import Evidence
 from deviance.errors import FormulaError
 from deviance.families.base import Family
-from deviance.families.links import LINKS
+from deviance.families.links import LINKS, BaseLink
 from deviance.families.registry import FAMILIES, as_family
 
 Arguments = dict[str, Any]
@@ -21,9 +21,14 @@ def with_family(evidence: Evidence, name: str) -> Arguments:
     """Change the family, and nothing else that can be kept."""
     link, family = evidence.family.link, as_family(name)
     arguments: Arguments = {"family": name}
-    if link.name != family.link.name:
-        arguments["link"] = link.name if link.name in LINKS else link
+    if not link.is_same(family.link):
+        arguments["link"] = link_argument(link)
     return arguments | without_penalty(evidence)
+
+
+def link_argument(link: BaseLink) -> str | BaseLink:
+    """A built-in link goes by its name."""
+    return next((name for name, known in LINKS.items() if known.is_same(link)), link)
 
 
 def without_penalty(evidence: Evidence) -> Arguments:
@@ -51,10 +56,7 @@ def wider_families(evidence: Evidence, *, both_ways: bool) -> Iterator[str]:
 
 def quasi_family(evidence: Evidence) -> str | None:
     """The family with the same variance function and a free dispersion."""
-    family = evidence.family
-    names = [family.name, *(name for name, boundaries in family.special_cases.items() if boundaries)]
-    is_plain = not family.is_modified and evidence.fitted.specification.dispersion is None
-    return next((f"quasi{name}" for name in names if f"quasi{name}" in FAMILIES and is_plain), None)
+    return evidence.family.quasi if evidence.fitted.specification.dispersion is None else None
 
 
 def for_amounts(y: Array) -> list[Arguments]:

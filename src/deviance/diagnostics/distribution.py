@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy import special
 
-from deviance.diagnostics.alternatives import Arguments, for_amounts
+from deviance.diagnostics.alternatives import Arguments, for_amounts, link_argument
 from deviance.diagnostics.dispersion import has_fixed_spread, spread_gains
 from deviance.diagnostics.evidence import Evidence
 from deviance.diagnostics.verdicts import ALPHA, Check, update
@@ -75,12 +75,12 @@ def _better_family(evidence: Evidence) -> Arguments | None:
     if family.discrete or evidence.response.event is not None:
         return None
     changes = for_amounts(y)
-    if family.link.name == "identity":
+    if family.link.effect == "difference":
         changes += [change | {"link": "identity"} for change in changes if change.get("link") == "log"]
     if y.min() > 0:
         changes.append({"formula": "log(.) ~ .", "family": "gaussian"})
     if evidence.block.offsets[0] is not None:  # an offset is tied to its link
-        changes = [c | {"link": family.link.name} for c in changes if "formula" not in c]
+        changes = [c | {"link": link_argument(family.link)} for c in changes if "formula" not in c]
     found = []
     for change in changes:
         formula = updated_formula(evidence.model.main.formula, change.get("formula", ". ~ ."))

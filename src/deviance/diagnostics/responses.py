@@ -12,7 +12,7 @@ from deviance.data.levels import parse_numbers
 from deviance.data.table import Table
 from deviance.diagnostics.alternatives import Arguments, for_amounts
 from deviance.errors import DataError, FormulaError, counted
-from deviance.families.response import COUNTS
+from deviance.families.support import COUNTS
 from deviance.formula.evaluate import Scope
 from deviance.formula.terms import Formula, read_formula
 from deviance.formula.values import Matrix

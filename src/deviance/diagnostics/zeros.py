@@ -75,8 +75,8 @@ def check_zeros(evidence: Evidence) -> Check:
 
 def _change(evidence: Evidence, zeros: _Zeros) -> Arguments:
     """The model that treats zeros apart, if the family has one."""
-    specification, truncated = evidence.fitted.specification, f"truncated_{evidence.family.name}"
-    if zeros.observed == 0 and truncated in FAMILIES and not evidence.family.is_modified:
+    specification, truncated = evidence.fitted.specification, evidence.family.truncated
+    if zeros.observed == 0 and truncated and truncated in FAMILIES:
         return with_family(evidence, truncated)
     change: Arguments = {"zero_inflation": "~ 1"}
     if zeros.observed < zeros.expected or evidence.family.is_modified:

@@ -7,11 +7,13 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from deviance.arrays import Array, PerRow, all_true, per_row, pick
-from deviance.errors import DataError, FormulaError, NotDefinedError
+from deviance.arrays import Array, PerRow, per_row, pick
+from deviance.errors import FormulaError, NotDefinedError
 from deviance.families.links import LOG, REALS, BaseLink, Interval, as_link
-from deviance.families.response import NUMBERS, Observed, Response, Support
+from deviance.families.readers import Reader
+from deviance.families.response import Response
 from deviance.families.stages import Eta, Pairs, Stages, information_of, without_last
+from deviance.families.support import NUMBERS, Support
 
 # Names for the dispersion, and the power of it that each stands for.
 POWERS_OF_PHI = {"sigma": 0.5, "dispersion": 1.0, "phi": 1.0}
@@ -42,6 +44,8 @@ class Predictor(NamedTuple):
     is_dispersion: bool = False
     # Whether it only scales the distribution, so that its value alone is no mean.
     is_scale: bool = False
+    # Whether the logarithm of the exposure is an offset of this predictor too, unless its formula names that column.
+    follows_exposure: bool = False
 
 
 class Margin(NamedTuple):
@@ -76,15 +80,12 @@ class Family:
     dispersion: float | None = 1.0
     discrete = False
     has_trials = False
-    # Whether the response is a count divided by its weight, as actuaries write claim frequencies.
-    is_rate = False
-    # The attributes that `learn` or `given` may set. Saved models store them under these names.
+    reader = Reader()
+    # The attributes that `given` sets. Saved models store them under these names.
     learns: tuple[str, ...] = ()
     has_likelihood = True
     # Whether the log-likelihood is `saturated_loglik` less the deviance over 2 phi.
     has_saturated_form = False
-    # The categories of a categorical response, whose mean is then a probability for each.
-    levels: tuple[str, ...] | None = None
     # Whether the covariance comes from the observed information; otherwise see `reported_information`.
     reports_observed = True
     # Whether there is one predictor, the natural parameter, so that the log-likelihood is concave.
@@ -95,6 +96,8 @@ class Family:
     is_modified = False  # by truncation, inflation or a hurdle
     # The families that are this one with parameters fixed, and how many of those then lie on a boundary.
     special_cases: ClassVar[dict[str, int]] = {}
+    # The name of the quasi family that can take this one's place when its variance is in doubt.
+    quasi: str | None = None
 
     def __init__(self, link: str | BaseLink | None = None) -> None:
         self.link = as_link(self.default_link if link is None else link)
@@ -163,6 +166,26 @@ class Family:
         return {}
 
     @property
+    def levels(self) -> tuple[str, ...] | None:
+        """The categories of a categorical response, whose mean is then a probability for each."""
+        return None
+
+    @property
+    def is_rate(self) -> bool:
+        """Whether the response is a count divided by its weight."""
+        return False
+
+    @property
+    def truncated(self) -> str | None:
+        """The name of the family that is this one without its zeros."""
+        return None
+
+    @property
+    def exposure_power(self) -> float | None:
+        """If the exposure t does more than scale the mean: the power of t that multiplies a row's weight."""
+        return None
+
+    @property
     def classes(self) -> tuple[str, ...]:
         """The outcomes, if each row has one of a few."""
         return self.levels or ()
@@ -171,46 +194,6 @@ class Family:
     def bounds(self) -> Interval:
         """The values of the first predictor that give a valid mean."""
         return self.link.valid_eta(self.means)
-
-    # The response
-
-    def learn(self, observed: Observed) -> Self:
-        """Take from the whole response what is needed to read any part of it, such as its levels."""
-        has_spread = not self.discrete and any(
-            predictor.spread for predictor in (self.first_stage() or self).predictors
-        )
-        if has_spread and (y := observed.numbers(self.title)).min() == y.max() and self.support.allows(y[:1]).all():
-            raise DataError(
-                f"{observed.name} is {y[0]:g} in every row, so the {self.title} family has no spread to estimate."
-            )
-        return self
-
-    @property
-    def learned(self) -> dict[str, Any]:
-        """What was taken from the data, as plain lists, numbers and texts."""
-        values = {name: getattr(self, name) for name in self.learns}
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
-
-    def with_learned(self, learned: Mapping[str, Any]) -> Self:
-        values = {name: learned[name] for name in self.learns}
-        return self.changed(
-            **{name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
-        )
-
-    def read(self, observed: Observed) -> Response:
-        y = observed.numbers(self.title)
-        if not all_true(allowed := self.support.allows(y)):
-            need = f"The {self.title} family needs {self.support.description}"
-            observed.require(allowed, y, need, self.advice(float(y[np.argmin(allowed)])))
-        return Response(np.rint(y) if self.discrete else y, observed.weights)
-
-    def advice(self, refused: float) -> str:
-        """What to do about a value outside the support."""
-        return "If that is a code for a missing value, make it missing." if refused < 0 else ""
-
-    def notes(self, name: str) -> list[str]:
-        """What the summary should say about how the response was understood."""
-        return []
 
     # The likelihood
 

@@ -9,26 +9,28 @@ from typing import Any, Self
 import numpy as np
 
 from deviance.arrays import Array, PerRow, per_row
-from deviance.data.columns import Factor, as_factor
-from deviance.errors import DataError, FormulaError, counted, listed
+from deviance.errors import FormulaError
 from deviance.families.base import Family, Margin, Predictor
 from deviance.families.distributions import Categories
 from deviance.families.links import LOGIT, REALS, UNIT, BaseLink, Interval
-from deviance.families.response import Observed, Response, Support
+from deviance.families.readers import Levels, OrderedLevels
+from deviance.families.response import Response
 from deviance.families.stages import Eta, Stages
-
-MAX_LEVELS = 100
+from deviance.families.support import Support
 
 
 class _Categorical(Family):
     default_link, discrete = "logit", True
-    levels: tuple[str, ...] = ()
-    learns = ("levels",)
+    reader: Levels = Levels()
     support = Support("categories", np.isfinite)
 
     def __init__(self, link: str | BaseLink | None = None) -> None:
         super().__init__()
         self.link = self.link if link is None else self.with_link(link).link
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        return self.reader.levels
 
     @property
     def bounds(self) -> Interval:
@@ -37,21 +39,6 @@ class _Categorical(Family):
     @property
     def is_concave(self) -> bool:
         return self.link.is_log_concave
-
-    def _factor(self, observed: Observed) -> Factor:
-        return observed.values if isinstance(observed.values, Factor) else as_factor(observed.numbers(self.title))
-
-    def learn(self, observed: Observed) -> Self:
-        levels = self._factor(observed).used_levels()
-        if not 2 <= len(levels) <= MAX_LEVELS:
-            raise DataError(
-                f"The {self.title} family needs from 2 to {MAX_LEVELS} categories, but {observed.name} has "
-                f"{counted(len(levels), 'distinct value')}: {listed(levels, 4)}."
-            )
-        return self.changed(levels=levels)
-
-    def read(self, observed: Observed) -> Response:
-        return Response(self._factor(observed).recoded(self.levels).codes.astype(np.intp), observed.weights)
 
     def _shares(self, pool: Response) -> Array:
         counts = np.bincount(pool.y, pool.weights, len(self.levels))
@@ -82,16 +69,13 @@ class Multinomial(_Categorical):
     name, title, notation = "multinomial", "multinomial", "Categorical(p₁, …, pₖ)"
 
     def with_link(self, link: str | BaseLink) -> Self:
-        if super().with_link(link).link.name != LOGIT.name:
+        if not super().with_link(link).link.is_same(LOGIT):
             raise FormulaError(f"The multinomial family has only the logit link, not {link!r}.")
         return self
 
     @property
     def predictors(self) -> tuple[Predictor, ...]:
         return tuple(Predictor(level, LOGIT, prefix=f"{level}: ") for level in self.levels[1:])
-
-    def notes(self, name: str) -> list[str]:
-        return [f"The coefficients model the log odds of each level of {name} against {self.levels[0]}."]
 
     def _odds(self, eta: Eta) -> tuple[Array, Array]:
         """The log odds (levels, rows) against the likeliest level, which cannot overflow, and the odds."""
@@ -136,6 +120,7 @@ class Ordinal(_Categorical):
     """P(Y <= j) = F(threshold_j - eta), where F is the inverse link. The thresholds are constant predictors."""
 
     name, title, notation = "ordinal", "ordinal", "P(Y ≤ j) = F(threshold_j − η)"
+    reader = OrderedLevels()
 
     def with_link(self, link: str | BaseLink) -> Self:
         family = super().with_link(link)
@@ -147,18 +132,6 @@ class Ordinal(_Categorical):
     def predictors(self) -> tuple[Predictor, ...]:
         thresholds = [Predictor(f"{a}|{b}", self.link, "constant") for a, b in pairwise(self.levels)]
         return (Predictor("location", self.link, constant_in=tuple(range(1, len(self.levels)))), *thresholds)
-
-    def learn(self, observed: Observed) -> Self:
-        if isinstance(observed.values, Factor) and observed.values.origin == "text":
-            levels = ", ".join(f'"{level}"' for level in observed.values.used_levels()[:MAX_LEVELS])
-            raise DataError(
-                f"{observed.name} is plain text, which has no order. List its levels from lowest to highest: "
-                f"factor({observed.name}, levels = c({levels})) ~ ..., or make the column categorical."
-            )
-        return super().learn(observed)
-
-    def notes(self, name: str) -> list[str]:
-        return [f"The order is {' < '.join(self.levels)}. A positive coefficient moves {name} to higher levels."]
 
     def derivatives(self, response: Response, eta: Eta) -> Stages:
         y, (location, *thresholds) = response.y, eta

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -11,9 +11,11 @@ from deviance.arrays import PerRow
 from deviance.families.base import ExponentialForm, Predictor, TwoParameterFamily, positive_number, stats
 from deviance.families.exponential import ExponentialDispersion, PowerVariance
 from deviance.families.links import POSITIVE, BaseLink
-from deviance.families.response import POSITIVE_NUMBERS, Observed, Response
+from deviance.families.readers import SurvivalTimes
+from deviance.families.response import Response
 from deviance.families.special import gamma_excess
 from deviance.families.stages import Eta, Jet, Stages, through
+from deviance.families.support import POSITIVE_NUMBERS
 
 
 class Gaussian(ExponentialDispersion):
@@ -23,7 +25,7 @@ class Gaussian(ExponentialDispersion):
 
     @property
     def is_quadratic(self) -> bool:  # type: ignore[override]
-        return self.link.name == "identity"
+        return self.link.effect == "difference"
 
     def derivatives(self, response: Response, eta: Eta) -> Stages:
         def by_mean(residual: PerRow) -> Stages:
@@ -105,8 +107,7 @@ class Weibull(TwoParameterFamily):
 
     name, title, notation = "weibull", "Weibull", "Weibull(scale μ, shape)"
     support, means, parameter = POSITIVE_NUMBERS, POSITIVE, "shape"
-    censored_code: int | None = None
-    learns = ("censored_code",)
+    reader = SurvivalTimes()
     special_cases: ClassVar[dict[str, int]] = {"exponential": 0}
 
     def __init__(self, shape: float | None = None, link: str | BaseLink | None = None) -> None:
@@ -115,27 +116,6 @@ class Weibull(TwoParameterFamily):
     @property
     def predictors(self) -> tuple[Predictor, ...]:
         return (Predictor("scale", self.link, is_scale=True), *super().predictors[1:])
-
-    def learn(self, observed: Observed) -> Self:
-        """As in R, events are coded 0 and 1, or 1 and 2."""
-        if observed.form != "Surv":
-            return super().learn(observed)
-        codes = np.asarray(observed.values)[:, 1]
-        return self.changed(censored_code=int(codes.min() >= 1 and codes.max() == 2))
-
-    def read(self, observed: Observed) -> Response:
-        if observed.form != "Surv":
-            return super().read(observed)
-        time, codes = np.asarray(observed.values).T
-        event = codes - self.censored_code
-        observed.require(time > 0, time, "Survival times must be above 0")
-        observed.require((event == 0) | (event == 1), codes, "An event is 1 or TRUE, and censoring 0 or FALSE")
-        return Response(time.copy(), observed.weights, event=event)
-
-    def notes(self, name: str) -> list[str]:
-        if self.censored_code is None:
-            return []
-        return [f"Status {self.censored_code + 1} is an event, and {self.censored_code} is right-censored."]
 
     def both_derivatives(self, response: Response, eta: PerRow, log_parameter: PerRow) -> Stages:
         def by_log_scale() -> Stages:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -11,9 +11,11 @@ from deviance.arrays import PerRow, dot
 from deviance.families.base import ExponentialForm, Family, TwoParameterFamily, stats
 from deviance.families.exponential import PowerVariance
 from deviance.families.links import POSITIVE, BaseLink
-from deviance.families.response import COUNTS, Observed, Response, is_whole
+from deviance.families.readers import CountsOrRates
+from deviance.families.response import Response
 from deviance.families.special import by_count, excess_step, factorial_excess, log_ratio, squarable_exp
 from deviance.families.stages import Eta, Pairs, Stages, through
+from deviance.families.support import COUNTS
 
 
 class Counts(Family):
@@ -21,16 +23,15 @@ class Counts(Family):
 
     support, means, discrete = COUNTS, POSITIVE, True
 
+    @property
+    def truncated(self) -> str:
+        return f"truncated_{self.name}"
+
     def constant(self, response: Response) -> PerRow:
         return -by_count(lambda y: special.gammaln(y + 1), response.y)
 
     def guess(self, response: Response, floor: float, ceiling: float) -> PerRow:
         return np.minimum(response.y + 0.5 / response.trials, ceiling)  # its logarithm is nearly unbiased
-
-    def advice(self, refused: float) -> str:
-        if refused > 0:
-            return 'For a rate, model the count and give exposure=. For other amounts, use family="quasipoisson".'
-        return Family.advice(self, refused)
 
 
 class Poisson(Counts, PowerVariance):
@@ -38,20 +39,12 @@ class Poisson(Counts, PowerVariance):
     exponential_form = ExponentialForm("exp(θ)", "log(μ)", "μ")
     canonical, power, dispersion = "log", 1, 1.0
     offers_firth = True
-    learns = ("is_rate",)
+    reader: CountsOrRates = CountsOrRates()
+    quasi = "quasipoisson"
 
-    def learn(self, observed: Observed) -> Self:
-        if observed.weights is None:
-            return self
-        y = observed.numbers(self.title)
-        return self.changed(is_rate=bool(not is_whole(y).all() and COUNTS.allows(y * observed.weights).all()))
-
-    def read(self, observed: Observed) -> Response:
-        if self.is_rate and observed.weights is not None:
-            y = observed.numbers(self.title)
-            observed.require(COUNTS.allows(y * observed.weights), y, "A rate times its weight must be a whole count")
-            return Response(y, observed.weights, size=observed.weights)
-        return super().read(observed)
+    @property
+    def is_rate(self) -> bool:
+        return self.reader.is_rate
 
     def shrinkage(self, pool: Response) -> tuple[float, float] | None:
         """The more the counts vary beyond chance, the more each says about its own mean."""
@@ -85,6 +78,7 @@ class NegativeBinomial(Counts, TwoParameterFamily):
         "Theta is infinite: the counts are not overdispersed, and this is the Poisson fit.",
     )
     reports_observed = False
+    quasi = "quasipoisson"
     special_cases: ClassVar[dict[str, int]] = {"poisson": 1, "geometric": 0}
 
     def __init__(self, theta: float | None = None, link: str | BaseLink | None = None) -> None:

@@ -13,8 +13,9 @@ from deviance.families.base import Family, positive_number
 from deviance.families.dual import Derivative
 from deviance.families.exponential import ExponentialDispersion
 from deviance.families.links import POSITIVE, REALS, BaseLink, Interval, as_link, from_reals, limits_of
-from deviance.families.response import Response, Support, is_whole
+from deviance.families.response import Response
 from deviance.families.stages import Eta, IdentityJet, Jet, Stages, through
+from deviance.families.support import Support, is_whole
 
 
 class _Canonical(BaseLink):

@@ -11,9 +11,10 @@ import numpy as np
 
 from deviance.arrays import Array, PerRow
 from deviance.families.base import Family, Predictor
-from deviance.families.links import LOG, POSITIVE, BaseLink, as_link
-from deviance.families.response import POSITIVE_NUMBERS, Observed, Response
+from deviance.families.links import LOG, POSITIVE, BaseLink, Link, as_link
+from deviance.families.response import Response
 from deviance.families.stages import Eta, Jet, Pairs, Stages, information_of, through
+from deviance.families.support import POSITIVE_NUMBERS
 
 _TINY = 1e-300
 
@@ -25,7 +26,7 @@ class ExponentialDispersion(Family):
 
     @property
     def is_canonical(self) -> bool:  # type: ignore[override]
-        return self.link.name == self.canonical
+        return self.link.name == self.canonical and not isinstance(self.link, Link)
 
     @property
     def reports_observed(self) -> bool:  # type: ignore[override]
@@ -90,7 +91,7 @@ class PowerVariance(ExponentialDispersion):
 
     @property
     def is_concave(self) -> bool:
-        return self.is_canonical or (self.link is LOG and self.power <= 2)
+        return self.is_canonical or (self.link.effect == "ratio" and self.power <= 2)
 
     def derivatives(self, response: Response, eta: Eta) -> Stages:
         log_mu = self.link.log_mean(eta[0])
@@ -127,11 +128,6 @@ class PowerVariance(ExponentialDispersion):
         y, mu = response.y, self.mean(eta)
         return np.asarray((np.where(y > 0, y / mu, 0.0) - 1) * np.sqrt(response.weight * mu ** (2 - self.power)))
 
-    def advice(self, refused: float) -> str:
-        if refused == 0:
-            return 'For amounts with exact zeros, use family="tweedie".'
-        return super().advice(refused)
-
 
 def _ratio_deviance(y: PerRow, mu: PerRow, p: float) -> PerRow:
     """For a power of 1 or 2. Both terms take the same rounded y / mu, so they keep their digits as they cancel."""
@@ -158,6 +154,7 @@ class ModelledDispersion(Family):
         self.base, self.link = base, base.link
         self.name, self.title, self.notation = base.name, base.title, base.notation
         self.default_link, self.support, self.means = base.default_link, base.support, base.means
+        self.reader = base.reader
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -184,17 +181,25 @@ class ModelledDispersion(Family):
     def without_modelled_spread(self) -> Family:
         return self.base
 
-    def read(self, observed: Observed) -> Response:
-        return self.base.read(observed)
-
     def row_weights(self, response: Response) -> PerRow:
         return None  # they divide phi instead
+
+    @property
+    def exposure_power(self) -> float | None:
+        return self.base.exposure_power
 
     def base_at(self, eta: Eta) -> ExponentialDispersion:
         return self.base
 
+    def log_phi(self, eta: Eta, response: Response) -> PerRow:
+        """The weights hold the exposure to the power that `base` gives it. If that is free, phi makes up for it."""
+        power, own = self.base.exposure_power, self.base_at(eta).exposure_power
+        if response.exposure is None or power is None or own is None:
+            return eta[1]
+        return eta[1] + (power - own) * np.log(response.exposure)
+
     def derivatives(self, response: Response, eta: Eta) -> Stages:
-        base, precision = self.base_at(eta), response.weight * np.exp(-eta[1])
+        base, precision = self.base_at(eta), response.weight * np.exp(-self.log_phi(eta, response))
         misfit = precision * base.unit_deviance(response.y, eta[0]) / 2
         peak = base.log_peak(response.y, 1 / precision)
         yield peak.value - misfit
@@ -203,7 +208,7 @@ class ModelledDispersion(Family):
         yield {(0, 0): precision * information[0, 0], (0, 1): precision * score, (1, 1): misfit - peak.curvature}
 
     def deviance(self, response: Response, eta: Eta) -> PerRow:
-        return self.base_at(eta).deviance(response, eta) * np.exp(-eta[1])
+        return self.base_at(eta).deviance(response, eta) * np.exp(-self.log_phi(eta, response))
 
     def other_starts(self, pool: Response) -> list[float]:
         centre = pool.average(pool.y)
@@ -211,7 +216,7 @@ class ModelledDispersion(Family):
         return [float(np.log(phi)) if phi > 0 else 0.0]
 
     def variance(self, eta: Eta, response: Response) -> PerRow:
-        return np.exp(eta[1]) * self.base_at(eta).variance(eta, response)
+        return np.exp(self.log_phi(eta, response)) * self.base_at(eta).variance(eta, response)
 
     def distribution(self, eta: Eta, response: Response, phi: float) -> Any:
-        return self.base_at(eta).distribution(eta, response, np.exp(eta[1]))
+        return self.base_at(eta).distribution(eta, response, np.exp(self.log_phi(eta, response)))

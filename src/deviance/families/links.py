@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import special
 
-from deviance.arrays import PerRow
+from deviance.arrays import Array, PerRow
 from deviance.errors import FormulaError, suggestion
 from deviance.families.dual import Derivative
 from deviance.families.special import softplus
@@ -18,6 +18,7 @@ Interval = tuple[float, float]
 REALS: Interval = (-np.inf, np.inf)
 POSITIVE: Interval = (0.0, np.inf)
 UNIT: Interval = (0.0, 1.0)
+PROBES = np.array([-1.5, -0.25, 0.25, 1.5])  # values of eta; saved models depend on them
 
 
 class BaseLink:
@@ -33,6 +34,8 @@ class BaseLink:
     unitless = True
     # Whether log μ and log(1 − μ) are concave in eta (Pratt 1981).
     is_log_concave = False
+    # What a coefficient is of two means, or for a ratio its exponential. None if it has no such plain meaning.
+    effect: Literal["difference", "ratio", "odds_ratio"] | None = None
 
     def __call__(self, mu: PerRow) -> PerRow:
         raise NotImplementedError
@@ -60,6 +63,14 @@ class BaseLink:
         yield [y * success.slope + (1 - y) * failure.slope]
         yield {(0, 0): -y * success.curvature - (1 - y) * failure.curvature}
 
+    def means_at_probes(self) -> Array:
+        """A few values by which a link is known, since its name is anyone's to choose."""
+        with np.errstate(all="ignore"):
+            return np.asarray(self.inverse(PROBES), dtype=float)
+
+    def is_same(self, other: BaseLink) -> bool:
+        return self is other or np.allclose(self.means_at_probes(), other.means_at_probes(), 1e-9, 0, equal_nan=True)
+
     @property
     def is_decreasing(self) -> bool:
         lower, upper = self(from_reals(np.array([0.3, 0.6]), self.means))
@@ -85,6 +96,7 @@ def _log_of(value: PerRow, slope: PerRow, curvature: PerRow) -> Jet:
 
 class Log(BaseLink):
     name, equation, means = "log", "log(μ)", POSITIVE
+    effect = "ratio"
     is_log_concave = True
 
     def __call__(self, mu: PerRow) -> PerRow:
@@ -113,6 +125,7 @@ class PowerLink(BaseLink):
         if not isinstance(k, int | float | np.number) or not np.isfinite(k) or k == 0:
             raise FormulaError(f'PowerLink({k!r}) needs a finite power other than 0, whose limit is link="log".')
         self.k = float(k)
+        self.effect = "difference" if k == 1 else None
         self.name, self.equation = _POWER_NAMES.get(self.k, (f"power {k:.4g}", f"μ^{k:.4g}"))
         self.means = self.domain = REALS if abs(k) == 1 else POSITIVE
         self.far = (-(1e60 ** min(abs(self.k), 1)), 1e60 ** min(abs(self.k), 4))
@@ -162,6 +175,7 @@ class _Symmetric(BaseLink):
 
 class Logit(_Symmetric):
     name, equation = "logit", "log(μ / (1 − μ))"
+    effect = "odds_ratio"
     is_log_concave = True
 
     def __call__(self, mu: PerRow) -> PerRow:

@@ -3,87 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
 
-from deviance.arrays import PerRow, all_true
-from deviance.data.columns import Factor
-from deviance.errors import DataError, counted, listed
+from deviance.arrays import PerRow
 from deviance.families.base import ExponentialForm, Family, TwoParameterFamily, stats
 from deviance.families.exponential import ExponentialDispersion
 from deviance.families.links import UNIT, BaseLink
-from deviance.families.response import OPEN_PROPORTIONS, PROPORTIONS, Observed, Response, is_whole
+from deviance.families.readers import GroupedSuccesses, Successes
+from deviance.families.response import Response
 from deviance.families.special import excess_step, factorial_excess, log_choose, squarable_exp, trigamma
 from deviance.families.stages import Eta, Pairs, Stages, information_of, without_last
+from deviance.families.support import OPEN_PROPORTIONS, PROPORTIONS
 
 
 class Trials(Family):
-    """Reads 0/1, booleans, two levels, cbind(successes, failures), or proportions weighted by their trials."""
+    """Successes among trials."""
 
     default_link, support, means, discrete = "logit", PROPORTIONS, UNIT, True
-    has_trials, learns = True, ("outcomes",)
-    outcomes: tuple[str, ...] = ("0", "1")  # empty where a row has many trials
+    has_trials = True
+    reader: Successes = Successes()
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return self.outcomes
-
-    def learn(self, observed: Observed) -> Self:
-        values = observed.values
-        if not isinstance(values, Factor):
-            is_binary = observed.form == "column" and all_true((values == 0) | (values == 1))
-            return self.changed(outcomes=("0", "1") if is_binary else ())
-        levels = values.levels if len(values.levels) == 2 else values.used_levels()
-        if len(levels) != 2:
-            advice = 'Use family="multinomial" or "ordinal", or name the success: I(y == "a") ~ ...' * (len(levels) > 2)
-            raise DataError(
-                f"The {self.title} family needs two outcomes, but {observed.name} has "
-                f"{counted(len(levels), 'level')}: {listed(map(repr, levels))}. {advice}".strip()
-            )
-        return self.changed(outcomes=levels)
-
-    def read(self, observed: Observed) -> Response:
-        """The weights that come back include the trials."""
-        values, weights = observed.values, observed.weights
-        if isinstance(values, Factor):
-            return Response(values.recoded(self.outcomes).codes.astype(float), weights)
-        if self.outcomes:
-            return Response(values, weights)
-        if observed.form == "cbind":
-            return self._read_pair(observed, values)
-        y = observed.numbers(self.title)
-        advice = "For counts write cbind(successes, failures) ~ ..., and for two codes factor(y) ~ ..."
-        observed.require(self.support.allows(y), y, f"The {self.title} family needs {self.support.description}", advice)
-        if self.has_likelihood:
-            trials = np.ones(len(y)) if weights is None else weights
-            # Proportions are often saved with four decimals.
-            plausible = is_whole(trials) & (np.abs(y * trials - np.rint(y * trials)) <= 1e-4 * trials)
-            advice = 'Give the trials in weights=. If there are none, use family="quasibinomial" or "beta".'
-            observed.require(plausible, y, "A proportion must be a whole number of successes over its trials", advice)
-        return Response(y, weights, size=weights)
-
-    def _read_pair(self, observed: Observed, pair: Any) -> Response:
-        if pair.shape[1] != 2:
-            raise DataError(f"{observed.name} must have two columns: cbind(successes, failures).")
-        successes, failures = pair.T
-        observed.require(successes >= 0, successes, "Successes cannot be negative")
-        advice = "A negative number of failures means more successes than trials."
-        observed.require(failures >= 0, failures, "Failures cannot be negative", advice)
-        if self.has_likelihood:
-            for counts in pair.T:
-                observed.require(
-                    is_whole(counts), counts, "Counts must be whole", 'Otherwise use family="quasibinomial".'
-                )
-        trials = successes + failures
-        weights = trials if observed.weights is None else trials * observed.weights
-        return Response(successes / trials, weights, size=trials)
-
-    def notes(self, name: str) -> list[str]:
-        if not self.outcomes:
-            return []
-        return [f"The model is for the chance that {name} is {self.outcomes[1]}, as against {self.outcomes[0]}."]
+        return self.reader.outcomes
 
     def guess(self, response: Response, floor: float, ceiling: float) -> PerRow:
         return (response.trials * response.y + 0.125) / (response.trials + 0.25)  # about a first scoring step
@@ -95,6 +40,7 @@ class Binomial(Trials, ExponentialDispersion):
     canonical = "logit"
     dispersion: float | None = 1.0
     offers_firth = True
+    quasi: str | None = "quasibinomial"
 
     @property
     def is_concave(self) -> bool:
@@ -114,7 +60,7 @@ class Binomial(Trials, ExponentialDispersion):
         return self.link.inverse(eta[0]) * self.link.complement(eta[0])
 
     def unit_deviance(self, y: PerRow, eta: PerRow) -> PerRow:
-        best = 0.0 if self.outcomes else special.xlogy(y, y) + special.xlog1py(1 - y, -y)
+        best = 0.0 if self.classes else special.xlogy(y, y) + special.xlog1py(1 - y, -y)
         return 2 * (best - next(self.link.bernoulli(y, eta)))
 
     def saturated_loglik(self, response: Response, phi: float) -> PerRow:
@@ -178,11 +124,6 @@ class Beta(_BetaShapes):
     support = OPEN_PROPORTIONS
     reports_observed = False
 
-    def advice(self, refused: float) -> str:
-        if refused in (0, 1):
-            return 'With exact zeros or ones, use family="quasibinomial", or "beta_binomial" if the trials are known.'
-        return "Divide percentages by 100." if refused > 1 else super().advice(refused)
-
     def _stages(self, eta: PerRow, log_precision: PerRow, log_y: PerRow, log_rest: PerRow) -> Stages:
         def term(statistic: PerRow) -> _Term:
             def stages(shape: PerRow) -> Stages:
@@ -220,20 +161,7 @@ class BetaBinomial(Trials, _BetaShapes):
         "The precision is infinite: the counts are not overdispersed, and this is the binomial fit.",
     )
     special_cases: ClassVar[dict[str, int]] = {"binomial": 1}
-
-    def learn(self, observed: Observed) -> Self:
-        values, weights = observed.values, observed.weights
-        trials = np.ones(1) if isinstance(values, Factor) else values.sum(axis=1) if values.ndim == 2 else weights
-        if trials is None or trials.max() <= 1:
-            raise DataError(
-                f"{observed.name} has one trial in each row, which cannot show overdispersion. "
-                'Use family="binomial", or give cbind(successes, failures) for groups of trials.'
-            )
-        return self.changed(outcomes=())  # the weights are trials, even if every proportion is 0 or 1
-
-    def read(self, observed: Observed) -> Response:
-        response = super().read(observed)
-        return Response(response.y, observed.weights if observed.form == "cbind" else None, response.size)
+    reader, quasi = GroupedSuccesses(), "quasibinomial"
 
     def both_derivatives(self, response: Response, eta: PerRow, log_parameter: PerRow) -> Stages:
         def rising(k: PerRow) -> _Term:

@@ -11,7 +11,7 @@ from deviance.families.continuous import Gaussian
 from deviance.families.exponential import PowerVariance
 from deviance.families.links import BaseLink
 from deviance.families.proportions import Binomial
-from deviance.families.response import NON_NEGATIVE, POSITIVE_NUMBERS
+from deviance.families.support import NON_NEGATIVE, POSITIVE_NUMBERS
 
 
 class _Quasi(Family):
@@ -19,6 +19,7 @@ class _Quasi(Family):
     has_likelihood = discrete = offers_firth = False
     exponential_form: Any = None
     variance_name: str | None = None
+    quasi: str | None = None
 
     @property
     def arguments(self) -> dict[str, Any]:

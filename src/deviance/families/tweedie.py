@@ -14,9 +14,10 @@ from deviance.families.base import ExponentialForm, Family, Predictor, positive_
 from deviance.families.distributions import CompoundPoisson
 from deviance.families.exponential import ExponentialDispersion, ModelledDispersion, PowerVariance
 from deviance.families.links import BaseLink
-from deviance.families.response import NON_NEGATIVE, POSITIVE_NUMBERS, Response
+from deviance.families.response import Response
 from deviance.families.special import by_count, gamma_excess
 from deviance.families.stages import Eta, Jet, Stages
+from deviance.families.support import NON_NEGATIVE, POSITIVE_NUMBERS
 
 POWERS = (1.001, 1.999)
 _MOST_MULTIPLES = 1000  # of a unit; beyond that, even the lowest power blurs them
@@ -38,7 +39,9 @@ class Tweedie(PowerVariance):
         self.power = 1.5 if power is None else positive_number(power, "The power")
         if self.power < 1:
             raise FormulaError(f"There is no Tweedie distribution with a power between 0 and 1, such as {power}.")
-        self.support = NON_NEGATIVE if self.power < 2 else POSITIVE_NUMBERS
+        self.support = (
+            NON_NEGATIVE if self.power < 2 else POSITIVE_NUMBERS._replace(for_zero="Exact zeros need a power below 2.")
+        )
         self.has_likelihood = 1 < self.power < 2
 
     @property
@@ -61,8 +64,10 @@ class Tweedie(PowerVariance):
     def dispersion_guesses(self, pool: Response) -> list[float]:
         return [*self._joint_dispersion, *_lattice(pool)]
 
-    def advice(self, refused: float) -> str:
-        return "Exact zeros need a power below 2." if refused == 0 else super().advice(refused)
+    @property
+    def exposure_power(self) -> float | None:
+        """A sum over an exposure t has mean t μ and variance t φ μ^p, which is φ (t μ)^p over the weight t^(p - 1)."""
+        return self.power - 1 if self.link.effect == "ratio" else None
 
     def log_peak(self, y: PerRow, phi: PerRow) -> Jet:
         positive = y > 0

@@ -12,9 +12,10 @@ from deviance.families.base import Family, Predictor
 from deviance.families.counts import Counts
 from deviance.families.distributions import ZeroModified
 from deviance.families.links import LOGIT, POSITIVE, BaseLink, as_link
-from deviance.families.response import COUNTS, POSITIVE_COUNTS, Response
+from deviance.families.response import Response
 from deviance.families.special import log_one_minus_exp, softplus
 from deviance.families.stages import Eta, Stages
+from deviance.families.support import COUNTS, POSITIVE_COUNTS
 
 
 class _Modified(Family):
@@ -48,9 +49,6 @@ class _Modified(Family):
 
     def with_link(self, link: str | BaseLink) -> Self:
         return self.changed(link=as_link(link), count=self.count.with_link(link))
-
-    def advice(self, refused: float) -> str:
-        return self.count.advice(refused)
 
     def nests(self, other: Family) -> int | None:
         return self.count.nests(other.count) if isinstance(other, type(self)) else None
@@ -101,10 +99,7 @@ class Truncated(_Modified):
 
     def __init__(self, count: Family) -> None:
         super().__init__(count)
-        self.name, self.notation = f"truncated_{count.name}", f"{count.notation}, given Y > 0"
-
-    def advice(self, refused: float) -> str:
-        return 'If zeros can be observed, use hurdle="~ 1".' if refused == 0 else super().advice(refused)
+        self.name, self.notation = str(count.truncated), f"{count.notation}, given Y > 0"
 
     def chance_positive(self, eta: Eta) -> PerRow:
         return 1.0
@@ -162,11 +157,11 @@ class ZeroInflated(_Modified):
         cleared = (lambda values: np.where(is_void, 0.0, values)) if is_void.any() else (lambda values: values)
         score = list(map(cleared, next(stages)))
         yield [*(counted * s for s in score), structural - pi]
-        doubt = structural * counted
+        uncertainty = structural * counted
         yield {
-            **{(k, j): counted * cleared(w) - doubt * score[k] * score[j] for (k, j), w in next(stages).items()},
-            **{(k, last): doubt * s for k, s in enumerate(score)},
-            (last, last): pi * LOGIT.complement(logit) - doubt,
+            **{(k, j): counted * cleared(w) - uncertainty * score[k] * score[j] for (k, j), w in next(stages).items()},
+            **{(k, last): uncertainty * s for k, s in enumerate(score)},
+            (last, last): pi * LOGIT.complement(logit) - uncertainty,
         }
 
     def saturated(self, response: Response, eta: Eta) -> PerRow:
@@ -185,7 +180,8 @@ class Hurdle(_Modified):
     @property
     def predictors(self) -> tuple[Predictor, ...]:
         effect = "The positive coefficients model the log odds of a count above zero."
-        return (*super().predictors, Predictor("positive", LOGIT, "hurdle", "positive: ", effect=effect))
+        positive = Predictor("positive", LOGIT, "hurdle", "positive: ", effect=effect, follows_exposure=True)
+        return (*super().predictors, positive)
 
     def chance_positive(self, eta: Eta) -> PerRow:
         return LOGIT.inverse(eta[-1])

@@ -53,11 +53,11 @@ class Sample:
     def range(self) -> list[float]:
         return list(self._outline[2:])
 
-    def spread_about(self, centre: float) -> float:
+    def sd_about(self, centre: float) -> float:
         return float(np.sqrt(self.sum(lambda x: (x - centre) ** 2) / max(self.size - 1, 1)))
 
     def sd(self) -> float:
-        return self.spread_about(self.mean())
+        return self.sd_about(self.mean())
 
     def distinct(self, most: int) -> int:
         """How many different values there are, up to `most`."""

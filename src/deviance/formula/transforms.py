@@ -39,16 +39,14 @@ MAX_PIECES = 1_000
 def _scale(memory: Memory, x: Value, center: Value = True, scale: Value = True) -> Array:
     def learn(sample: Sample) -> list[float]:
         middle = sample.mean() if center is True else constants(center, "center")[0]
-        spread = (
-            sample.spread_about(middle) if scale is True else 1.0 if scale is False else constants(scale, "scale")[0]
-        )
-        if spread == 0:
+        divisor = sample.sd_about(middle) if scale is True else 1.0 if scale is False else constants(scale, "scale")[0]
+        if divisor == 0:
             raise DataError("the values are all the same, so they cannot be scaled.")
-        return [middle, spread]
+        return [middle, divisor]
 
     values = column(x)
-    middle, spread = memory.about(values, learn)
-    return np.asarray((values - middle) / spread)
+    middle, divisor = memory.about(values, learn)
+    return np.asarray((values - middle) / divisor)
 
 
 def _poly(memory: Memory, x: Value, degree: Value = 1, raw: Value = False) -> Matrix | Array:

@@ -242,7 +242,9 @@ def _offsets(
             varied = [name for name in read if name in others]
             frame = evaluated(model, _crossed(focal, others, varied), n * prod(len(others[v]) for v in varied), nodes)
             offsets.append(sum(frame.numbers(node.text, "offset") for node in nodes).reshape(n, -1).mean(axis=1))  # type: ignore[union-attr]
-        elif k == 0 and predictor.link.name == "log":
+        elif nodes == (model.exposure,) and k and model.family.link.effect == "ratio":
+            offsets.append(None)  # one unit, as for the mean
+        elif k == 0 and predictor.link.effect == "ratio":
             offsets.append(None)
             notes.append(f"Rates per unit of {listed(read) if read and not is_array else 'exposure'}: the offset is 0.")
         else:

@@ -15,8 +15,9 @@ from deviance.errors import DataError, NotDefinedError, counted, suggestion, war
 from deviance.estimation.basis import ALIASED_BELOW
 from deviance.estimation.estimate import Estimate
 from deviance.families.links import IDENTITY
-from deviance.families.response import COUNTS, Response
+from deviance.families.response import Response
 from deviance.families.stages import Eta
+from deviance.families.support import COUNTS
 from deviance.inference.fitted import Fitted, RowFunction
 from deviance.model.model import Model
 from deviance.model.new_rows import Target

@@ -20,8 +20,8 @@ from deviance.data.partitions.base import PartitionedTable, joined
 from deviance.data.table import Table
 from deviance.engine.rows import spread_rows
 from deviance.errors import DataError
-from deviance.families.categorical import MAX_LEVELS as MAX_CATEGORIES
-from deviance.families.response import is_whole
+from deviance.families.readers import MAX_LEVELS as MAX_CATEGORIES
+from deviance.families.support import is_whole
 from deviance.formula.evaluate import Scope
 from deviance.formula.samples import Sample, SampleInMemory, ScatteredSample
 from deviance.formula.syntax import Node

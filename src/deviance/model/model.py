@@ -15,6 +15,7 @@ from deviance.data.meaning import Meaning
 from deviance.design.matrix import Design, from_matrix, from_runs, is_small
 from deviance.errors import DataError, listed, suggestion
 from deviance.families.base import Family, Predictor
+from deviance.families.response import Response
 from deviance.formula.coding import Coding, Shape
 from deviance.formula.evaluate import Functions
 from deviance.formula.functions import spelt_numbers
@@ -41,6 +42,7 @@ class Model:
     functions: Functions = field(default_factory=dict)
     meanings: dict[str, Meaning] = field(default_factory=dict)  # of the columns that the fit read
     is_from_matrix: bool = False  # whether a matrix without names can stand for its columns
+    exposure: Node | None = None  # its logarithm, which is among the `offsets`
 
     @property
     def main(self) -> Coding:
@@ -73,7 +75,18 @@ class Model:
 
     def offset_nodes(self, k: int) -> tuple[Node, ...]:
         coding = self.codings[k]
-        return (*(coding.formula.offsets if coding else ()), *(self.offsets if k == 0 else ()))
+        own = coding.formula.offsets if coding else ()
+        if coding and self.exposure and self.predictors[k].follows_exposure:
+            named = {name for node in coding.formula.nodes for name in node.names()}
+            return (*own, self.exposure) if named.isdisjoint(self.exposure.names()) else own
+        return (*own, *self.offsets) if k == 0 else own
+
+    def with_exposure(self, response: Response, frame: Frame, log_exposure: str | None) -> Response:
+        """Where the family makes the exposure part of the weights. A row without exposure has no spread to weigh."""
+        if log_exposure is None or (power := self.family.exposure_power) is None:
+            return response
+        exposure = np.exp(frame.numbers(log_exposure, "exposure"))
+        return response.with_exposure(np.where(exposure > 0, exposure, 1.0), power)
 
     @cached_property
     def nodes(self) -> list[Node]:

@@ -66,7 +66,8 @@ def new_rows(model: Model, data: Any, unknown: str = "raise") -> Target:
     for caution in frame.dropped.outside_bands("without a prediction"):
         warn(caution)
     with np.errstate(all="ignore"):
-        response = Response(np.broadcast_to(np.nan, frame.n))
+        unseen = Response(np.broadcast_to(np.nan, frame.n))
+        response = model.with_exposure(unseen, frame, model.exposure.text if model.exposure else None)
         block = Block(model.designs(frame), tuple(model.offset_values(frame)), response)
     return Target(RowsInMemory(block), table.index, frame.kept, table)
 

@@ -15,6 +15,7 @@ from deviance.formula.evaluate import Scope
 from deviance.formula.terms import Formula
 from deviance.model.cases import Cases
 from deviance.model.model import Model
+from deviance.model.response import with_response
 from deviance.model.size import check_size
 from deviance.model.specification import Specification
 from deviance.model.variables import Variables, read_formulas
@@ -61,11 +62,22 @@ def _learn(family: Family, variables: Variables, nobs: float) -> tuple[Model, tu
     """The model, and the names of the clusters."""
     for node in variables.predictor_nodes:
         variables.check_text(node)
-    family, response, scope = family.learn(variables.observed()), variables.response, variables.scope
+    family, response, scope = with_response(family, variables.observed()), variables.response, variables.scope
     name, codings = response.value if response.kind == "name" else response.text, _codings(family.predictors, variables)
     offsets, has_array_offset = tuple(variables.offsets), bool(variables.offset_arrays)
     learned, functions, meanings = scope.learned, scope.functions, variables.meanings()
-    model = Model(family, name, codings, offsets, has_array_offset, learned, functions, meanings, variables.is_matrix)
+    model = Model(
+        family,
+        name,
+        codings,
+        offsets,
+        has_array_offset,
+        learned,
+        functions,
+        meanings,
+        variables.is_matrix,
+        variables.exposure_node,
+    )
     check_size(model.schema, nobs, variables.n)
     if (has_array_offset or model.offset_nodes(0)) and sum(coding is model.main for coding in codings) > 1:
         raise FormulaError(

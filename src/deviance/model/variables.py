@@ -13,7 +13,8 @@ from deviance.data.meaning import Meaning
 from deviance.data.table import Table
 from deviance.engine.rows import Block
 from deviance.errors import DataError, FormulaError
-from deviance.families.response import Observed, is_whole
+from deviance.families.readers import Observed
+from deviance.families.support import is_whole
 from deviance.formula.evaluate import Scope
 from deviance.formula.syntax import Node, parse_expression
 from deviance.formula.terms import Formula, read_formula
@@ -52,10 +53,11 @@ class Variables(Frame):
         self.cluster = None if specification.cluster is None else self.add_argument(specification.cluster, "cluster")
         self.offsets: list[Node] = []  # those that new rows can supply
         self.offset_arrays: list[str] = []
+        self.log_exposure: str | None = None  # among the variables
         if specification.offset is not None:
             self._add_offset(specification.offset, "offset")
         if specification.exposure is not None:
-            self._add_offset(specification.exposure, "exposure")
+            self.log_exposure = self._add_offset(specification.exposure, "exposure")
         assert formulas["formula"].response is not None
         self.response = formulas["formula"].response
         self.add(self.response)
@@ -86,19 +88,24 @@ class Variables(Frame):
                 )
         return name
 
-    def _add_offset(self, value: Any, argument: str) -> None:
+    def _add_offset(self, value: Any, argument: str) -> str:
         if is_expression(value):
             node = as_node(str(value), self.table)
             self.offsets.append(parse_expression(f"log({node.text})") if argument == "exposure" else node)
-            self.add(self.offsets[-1])
-        else:
-            name = self.add_argument(value, argument)
-            if argument == "exposure":
-                with np.errstate(divide="ignore"):
-                    logs = np.log(np.maximum(self.numbers(name, argument), 0))
-                del self.variables[name]
-                self.variables[name := "log(exposure=)"] = logs
-            self.offset_arrays.append(name)
+            return self.add(self.offsets[-1])
+        name = self.add_argument(value, argument)
+        if argument == "exposure":
+            with np.errstate(divide="ignore"):
+                logs = np.log(np.maximum(self.numbers(name, argument), 0))
+            del self.variables[name]
+            self.variables[name := "log(exposure=)"] = logs
+        self.offset_arrays.append(name)
+        return name
+
+    @property
+    def exposure_node(self) -> Node | None:
+        """The logarithm of the exposure, unless it was given as an array."""
+        return self.nodes.get(self.log_exposure or "")
 
     def _empty_rows(self) -> dict[str, Mask]:
         given = {"the weight": self.weights, "the frequency": self.frequencies}
@@ -144,9 +151,12 @@ class Variables(Frame):
     @np.errstate(all="ignore")
     def block(self, model: Model, clusters: tuple[str, ...], *, is_whole_table: bool = True) -> Block:
         """All blocks of one table must be stored alike, so only a whole table can be a small dense one."""
-        response = model.family.read(self.observed())
+        response = model.family.reader.read(self.observed(), model.family)
         offsets, groups = model.offset_values(self), self.groups()
         for name in self.offset_arrays:
-            offsets[0] = self.numbers(name, "offset") + (0.0 if offsets[0] is None else offsets[0])
+            for k, predictor in enumerate(model.predictors):
+                if k == 0 or (predictor.follows_exposure and name == self.log_exposure):
+                    offsets[k] = self.numbers(name, "offset") + (0.0 if offsets[k] is None else offsets[k])
+        response = model.with_exposure(response, self, self.log_exposure)
         codes = None if groups is None else groups.recoded(clusters).codes
         return Block(model.designs(self, is_whole_table), tuple(offsets), response, self.counts(), codes)

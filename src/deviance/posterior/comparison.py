@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from deviance.bayesian.loo import CrossValidation
 from deviance.diagnostics.verdicts import Check
-from deviance.errors import ComparisonError, counted, listed
+from deviance.errors import counted, listed
 from deviance.inference.comparable import Analysis, require_same_data
 from deviance.present.noted import noted
 from deviance.present.text import wrapped
-
-if TYPE_CHECKING:
-    from deviance.posterior.front import Posterior
 
 _LARGE_GAIN = 1.0  # in a row's log predictive density
 
@@ -77,17 +74,20 @@ def influence_check(found: CrossValidation, index: pd.Index) -> Check:
     )
 
 
-def compare_posteriors(named: Mapping[str, Posterior]) -> pd.DataFrame:
+class Candidate(NamedTuple):
+    analysis: Analysis
+    cross_validation: Callable[[], CrossValidation]  # put off until the data are known to be the same
+
+
+def compare_posteriors(named: Mapping[str, Candidate]) -> pd.DataFrame:
     """Best first. The differences are paired by row, so their standard errors are far smaller than those of `elpd`."""
-    if others := [name for name, posterior in named.items() if not hasattr(posterior, "loo")]:
-        raise ComparisonError(f"Posteriors compare only with one another. Fit {listed(others)} with bayes() too.")
-    require_same_data({name: Analysis(posterior._model, posterior._sampled.cases) for name, posterior in named.items()})
-    loos = {name: posterior._loo for name, posterior in named.items()}
+    require_same_data({name: candidate.analysis for name, candidate in named.items()})
+    found = {name: candidate.cross_validation() for name, candidate in named.items()}
+    loos = {name: Loo.of(found[name], named[name].analysis.cases.index) for name in named}
     order = sorted(loos, key=lambda name: -loos[name].elpd)
-    best = named[order[0]]._cross_validation
+    best = found[order[0]]
     rows = [
-        (loos[name].elpd, loos[name].se, loos[name].p_loo, *best.total(named[name]._cross_validation.elpd - best.elpd))
-        for name in order
+        (loos[name].elpd, loos[name].se, loos[name].p_loo, *best.total(found[name].elpd - best.elpd)) for name in order
     ]
     notes = ["A higher elpd predicts better. A delta within 4, or within twice its standard error, decides nothing."]
     notes += [f"{name}: {loos[name].reliability}" for name in order if loos[name].unreliable]

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
     from deviance.bayesian.loo import CrossValidation
     from deviance.bayesian.replication import Replication
-    from deviance.posterior.comparison import Loo
+    from deviance.posterior.comparison import Candidate, Loo
     from deviance.present.checks import Checks
     from deviance.present.equation import Equation
     from deviance.present.sentences import Description
@@ -173,6 +173,12 @@ class Posterior(Modelled):
 
         return Loo.of(self._cross_validation, self._sampled.cases.index)
 
+    def _candidate(self) -> Candidate:
+        from deviance.inference.comparable import Analysis
+        from deviance.posterior.comparison import Candidate
+
+        return Candidate(Analysis(self._model, self._cases), lambda: self._cross_validation)
+
     def loo(self) -> Loo:
         """Leave-one-out cross-validation by Pareto-smoothed importance sampling. `dv.compare` ranks by it."""
         if (found := self._loo).unreliable:
@@ -252,7 +258,8 @@ class Posterior(Modelled):
         """Write one self-contained HTML file."""
         from deviance.posterior.report import page
 
-        return page(self).write(path, self._cases.table.paths)
+        parts = self.summary(), self.describe(), self.equation(), self.check(), self._loo
+        return page(self.formula, *parts, self.plot, self.plot_check).write(path, self._cases.table.paths)
 
     def to_arviz(self, log_likelihood: bool = True) -> Any:
         """An `xarray.DataTree` of the draws, the response and each row's log-likelihood. It needs `arviz-base`."""

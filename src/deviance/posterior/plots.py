@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from deviance.arrays import Array
-from deviance.bayesian.loo import arviz
+from deviance.bayesian.convergence import arviz
 from deviance.bayesian.replication import Discrepancy, Replication
 from deviance.bayesian.sampling import Sampled
 from deviance.bayesian.summaries import credible_limits

@@ -142,7 +142,7 @@ def effect_sentences(
 
 def has_plain_effects(model: Model) -> bool:
     """Whether each coefficient of the main formula is a difference or a ratio of means or odds."""
-    return model.family.link.name in ("identity", "log", "logit")
+    return model.family.link.effect is not None
 
 
 def with_interval(centre: float, lower: float, upper: float, interval: str) -> str:
@@ -159,32 +159,33 @@ class _Wording:
         self.indicators = indicators
         self.model, self.k, self.coding, self.estimates = model, k, coding, estimates
         self.predictor = model.predictors[k]
-        self.is_ratio = self.predictor.link.name in ("log", "logit")
+        self.is_ratio = self.predictor.link.effect in ("ratio", "odds_ratio")
         self.subject = self._subject()
         self.nodes = coding.formula.variables
         self.uses = Counter(column for node in self.nodes.values() for column in node.names())
 
     def _subject(self) -> str:
-        model, predictor, link = self.model, self.predictor, self.predictor.link.name
+        model, predictor, effect = self.model, self.predictor, self.predictor.link.effect
+        scale = f"on the {predictor.link.name.replace('_', ' ')} scale,"
         if predictor.spread:
             return f"the parameter {predictor.name}"
         if predictor.source in _PARTS:
             return f"the odds of {_PARTS[predictor.source]}"
         if predictor.constant_in:
             higher = f"a higher level of {model.response}"
-            return f"the odds of {higher}" if link == "logit" else f"the tendency to {higher}, on the {link} scale,"
+            return f"the odds of {higher}" if effect == "odds_ratio" else f"the tendency to {higher}, {scale}"
         if model.family.levels:
             return f"the odds that {model.response} is {predictor.name} rather than {model.family.levels[0]}"
         mean = mean_name(model)
         if model.family.is_modified:
             mean = f"the mean of the count part of {model.response}"
-        elif predictor.name != "mean" and (link != "log" or any(model.codings[1:])):
+        elif predictor.name != "mean" and (effect != "ratio" or any(model.codings[1:])):
             mean = f"the {predictor.name} of {model.response}"  # the mean is then no fixed multiple of it
-        if link == "log" and (exposure := _exposure(model)):
+        if effect == "ratio" and (exposure := _exposure(model)):
             return f"{mean} per unit of {exposure}"
-        if link == "logit":
+        if effect == "odds_ratio":
             return mean.replace("chance", "odds", 1) if model.family.has_trials else f"the odds μ/(1 − μ) of {mean}"
-        return mean if link in ("log", "identity") else f"{mean}, on the {link.replace('_', ' ')} scale,"
+        return mean if effect else f"{mean}, {scale}"
 
     @property
     def _is(self) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from deviance.diagnostics.dispersion import overdispersion_notice
 from deviance.errors import counted, listed
 from deviance.families.base import Family
-from deviance.families.response import COUNTS
+from deviance.families.support import COUNTS
 from deviance.inference import goodness, wald
 from deviance.inference.findings import Findings
 from deviance.inference.fitted import Fitted
@@ -201,7 +201,7 @@ def model_notes(model: Model, cases: Cases) -> Iterator[str]:
     yield from cases.dropped.outside_bands()
     if times := [name for name, meaning in model.meanings.items() if meaning.kind in ("dates", "durations")]:
         yield f"Dates and times ({listed(times)}) are counted in days, dates from 1970-01-01: a slope is per day."
-    yield from family.notes(model.response)
+    yield from family.reader.notes(model.response)
     terms = [term for coding in model.codings if coding for term in coding.terms]
     baselines = {
         s.name: s.labels[0]

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
-from deviance.arrays import Array, PerRow
+from deviance.arrays import PerRow
 from deviance.errors import FormulaError
 from deviance.families.base import Family
-from deviance.families.links import LINKS, BaseLink, PowerLink
+from deviance.families.links import LINKS, PROBES, BaseLink, PowerLink
 from deviance.families.registry import FAMILIES, as_family
 from deviance.families.response import Response
 from deviance.formula.own_functions import are_same
 from deviance.storage.document import Document
 
-# A link that is handed over again must give the saved means at these values of the predictor.
-_PROBES = np.array([-1.5, -0.25, 0.25, 1.5])
 _RESPONSES = np.array([0.0, 0.25, 0.75, 1.0, 2.0, 5.0])
 
 
@@ -32,9 +31,9 @@ def family_entry(family: Family, fitted: Family) -> Document:
 
 def _values(family: Family) -> list[float]:
     """The dispersion, and the mean, the variance and the likelihood at some predictors and responses."""
-    y = np.repeat(_RESPONSES[np.broadcast_to(family.support.allows(_RESPONSES), len(_RESPONSES))], len(_PROBES))
+    y = np.repeat(_RESPONSES[np.broadcast_to(family.support.allows(_RESPONSES), len(_RESPONSES))], len(PROBES))
     response = Response(y)
-    eta = [np.resize(_PROBES, len(y)), *(np.float64(k / 4) for k in range(1, len(family.predictors)))]
+    eta = [np.resize(PROBES, len(y)), *(np.float64(k / 4) for k in range(1, len(family.predictors)))]
     questions: list[Callable[[], PerRow]] = [
         lambda: np.nan if family.dispersion is None else family.dispersion,
         lambda: family.mean(eta),
@@ -68,12 +67,7 @@ def _link_entry(link: BaseLink) -> Document:
         return {"name": link.name, "power": link.k}
     if type(link) is type(LINKS.get(link.name)):
         return {"name": link.name}
-    return {"name": link.name, "own": True, "means": _means(link)}
-
-
-def _means(link: BaseLink) -> Array:
-    with np.errstate(all="ignore"):
-        return np.asarray(link.inverse(_PROBES), dtype=float)
+    return {"name": link.name, "own": True, "means": link.means_at_probes()}
 
 
 def family_from(entry: Document, own_family: Family | None, own_link: BaseLink | None) -> Family:
@@ -85,7 +79,7 @@ def family_from(entry: Document, own_family: Family | None, own_link: BaseLink |
     if not link.get("own"):
         return family.with_link(PowerLink(link["power"]) if "power" in link else link["name"])
     family = as_family(family, own_link)
-    if not np.allclose(_means(family.link), link["means"], rtol=1e-9, atol=0, equal_nan=True):
+    if not np.allclose(family.link.means_at_probes(), link["means"], rtol=1e-9, atol=0, equal_nan=True):
         raise needed("link", link["name"], "link=...")
     return family
 
@@ -95,6 +89,17 @@ def changed(kind: str, name: Any) -> FormulaError:
         f"The {kind} {name!r} does not give the values that it gave when the model was fitted, so predictions would be "
         f"wrong. Hand over the same {kind} as then, or fit again."
     )
+
+
+def learned_entry(family: Family) -> Document:
+    """What the family took from the data."""
+    return asdict(family.reader) | {name: getattr(family, name) for name in family.learns}
+
+
+def with_learned(family: Family, entry: Document) -> Family:
+    values = {name: tuple(value) if isinstance(value, list) else value for name, value in entry.items()}
+    reader = replace(family.reader, **{name: values[name] for name in asdict(family.reader)})
+    return family.changed(reader=reader, **{name: values[name] for name in family.learns})
 
 
 def needed(kind: str, name: Any, argument: str) -> FormulaError:

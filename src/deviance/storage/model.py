@@ -16,7 +16,15 @@ from deviance.model.model import Model
 from deviance.model.specification import Specification
 from deviance.storage.columns import column_entries, meanings_from
 from deviance.storage.document import Document
-from deviance.storage.family import changed, family_entry, family_from, needed, require_same_family
+from deviance.storage.family import (
+    changed,
+    family_entry,
+    family_from,
+    learned_entry,
+    needed,
+    require_same_family,
+    with_learned,
+)
 
 _ARGUMENTS = (
     *("weights", "frequencies", "offset", "exposure", "zero_inflation", "hurdle", "dispersion"),
@@ -30,9 +38,10 @@ def model_entries(specification: Specification, model: Model) -> Document:
     return {
         "call": {"formula": str(specification.formula), **{name: _argument(value) for name, value in given.items()}},
         "family": family_entry(as_family(specification.family, specification.link), model.family),
-        "response": {"name": model.response, "learned": model.family.learned},
+        "response": {"name": model.response, "learned": learned_entry(model.family)},
         "formulas": {source: _coding_entry(coding) for source, coding in codings.items()},
         "offsets": [node.text for node in model.offsets],
+        "exposure": model.exposure and model.exposure.text,
         "offset_was_array": model.has_array_offset,
         "columns": column_entries(model),
         "from_matrix": model.is_from_matrix,
@@ -81,7 +90,7 @@ def model_from(
     specification = Specification(
         family=family_from(saved["family"], family, link), functions=functions, **saved["call"]
     )
-    family = specification.full_family().with_learned(saved["response"]["learned"])
+    family = with_learned(specification.full_family(), saved["response"]["learned"])
     codings = {source: _coding_from(entry) for source, entry in saved["formulas"].items()}
     require_same_family(saved["family"], family)
     model = Model(
@@ -94,6 +103,7 @@ def model_from(
         functions,
         meanings_from(saved["columns"]),
         saved.get("from_matrix", False),
+        saved.get("exposure") and parse_expression(saved["exposure"]),
     )
     for call in _own_calls(model):
         for probe in model.learned.get(call.text, ()):

@@ -22,12 +22,12 @@ def coefficient_figure(
     parts = [
         (p, coding, at) for p, coding, at in zip(model.predictors, model.codings, model.slices, strict=True) if coding
     ]
-    slopes = [(p.link.name, j) for p, coding, at in parts for j in range(at.start + coding.has_intercept, at.stop)]
-    chosen = slopes or [(p.link.name, j) for p, _, at in parts for j in range(at.start, at.stop)]
+    slopes = [(p.link.effect, j) for p, coding, at in parts for j in range(at.start + coding.has_intercept, at.stop)]
+    chosen = slopes or [(p.link.effect, j) for p, _, at in parts for j in range(at.start, at.stop)]
     if not chosen:
         raise NotDefinedError("The model has no coefficients to plot.")
-    links, at = {link for link, _ in chosen}, [j for _, j in chosen[:MOST_COEFFICIENTS]]
-    is_ratio = bool(slopes) and links <= {"log", "logit"} if exponentiate is None else exponentiate
+    effects, at = {effect for effect, _ in chosen}, [j for _, j in chosen[:MOST_COEFFICIENTS]]
+    is_ratio = bool(slopes) and effects <= {"ratio", "odds_ratio"} if exponentiate is None else exponentiate
     centre, lower, upper = (
         np.exp(np.clip(v[at], -200, 200)) if is_ratio else v[at]
         for v in (estimates.centre, estimates.lower, estimates.upper)
@@ -52,7 +52,7 @@ def coefficient_figure(
     ax.set_ylim(y[-1] - 0.7, 0.7)
     if is_ratio:
         style.log_axis(ax, "x")
-    words = ("Odds ratio" if links == {"logit"} else "Ratio") if is_ratio else "Coefficient"
+    words = ("Odds ratio" if effects == {"odds_ratio"} else "Ratio") if is_ratio else "Coefficient"
     style.label(ax, x=f"{words}, with its {estimates.interval}")
     if len(chosen) > len(at):
         style.remark(ax, f"The first {len(at)} of {len(chosen):,} coefficients.")

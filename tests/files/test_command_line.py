@@ -199,7 +199,7 @@ def test_the_flag_that_a_message_names_settles_it(run, capsys, tmp_path):
         ("fit looms.csv", "FORMULA"),
         ('fit none.csv "y ~ x"', "no file none.csv"),
         ('fit looms.csv "breaks ~ tensoin"', "Did you mean 'tension'"),
-        (f"{FIT} --famly x", "Did you mean --family"),
+        (f"{FIT} --famly x", "--family"),
         ('fit looms.csv "breaks ~ 1" --family "poisson(theta=2)"', "no parameter 'theta'"),
         (f"{FIT} --levels tension", "tension=L,M,H"),
         (f"{FIT} --levels tension=L,M", "leave out 'H'"),

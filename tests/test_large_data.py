@@ -260,13 +260,20 @@ def test_no_result_depends_on_dask_s_order_of_rows(has_client, monkeypatch):
     data = claims()
     loaded = dv.glm("y ~ x + region", data, "poisson", exposure="years")
     with cluster(1) if has_client else nullcontext():
-        fit = dv.glm("y ~ x + region", shuffled(data), "poisson", exposure="years")
+        fit = dv.glm("y ~ x + region", frame := shuffled(data), "poisson", exposure="years")
         assert_same_fit(fit, loaded, rtol=1e-8)
         assert_same_fit(fit.update(cluster="firm"), loaded.update(cluster="firm"), rtol=1e-8)
         pd.testing.assert_frame_equal(*(dv.anova(f, f.update(". ~ . + age")) for f in (fit, loaded)), rtol=1e-6)
-        np.testing.assert_allclose(np.sort(fit.predict(shuffled(data))), np.sort(loaded.predict(data)))
-        with pytest.raises(dv.DataError, match="Make it a column"):
-            dv.glm("y ~ x", shuffled(data), weights=np.ones(len(data)))
+        with pytest.warns(dv.DevianceWarning, match="order of these rows"):
+            np.testing.assert_allclose(np.sort(fit.predict(frame)), np.sort(loaded.predict(data)))
+        assert len(dv.compare(fit, dv.glm("y ~ x + region + age", frame, "poisson", exposure="years"))) == 2
+        for call in (
+            lambda: dv.glm("y ~ x", frame, weights=np.ones(len(data))),
+            lambda: dv.glm("y ~ x", {"y": frame["y"], "x": frame["x"]}),
+            lambda: dv.glm_arrays(frame[["x"]], frame["y"]),
+        ):
+            with pytest.raises(dv.DataError, match="Dask does not promise"):
+                call()
 
 
 def test_a_fit_to_a_dask_frame_pickles(tmp_path):

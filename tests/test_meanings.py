@@ -58,6 +58,9 @@ def test_large_integers_stay_exact(kind):
         np.testing.assert_allclose(fit.predict({"x": other}), MEANS)
     np.testing.assert_allclose(fit_to(LARGE[kind], f"I(x == {IDS[4]})").coef, [15, 15])
     np.testing.assert_allclose(fit_to(LARGE[kind], f"I(x %in% c({IDS[2]}, {IDS[4]}))").coef, [10, 15])
+    if kind != "text":
+        np.testing.assert_allclose(fit_to(LARGE[kind], f"I(x > {IDS[2]})").coef, [15, 15])
+    assert fit.means("x", at={"x": [IDS[2]]})["estimate"].iloc[0] == pytest.approx(20)
     assert fit_to(LARGE[kind], "1", cluster="x").se.equals(fit_to(K, "1", cluster="x").se)
 
 
@@ -138,6 +141,12 @@ def test_values_that_differ_by_rounding_are_one_level(doses):
         np.testing.assert_allclose(fit_to(doses, terms).coef, [15, 15])
 
 
+@pytest.mark.parametrize("doses", [[0.1, 0.1, 0.2, 0.2, 0.3, 0.1 + 0.2], np.float32(K / 10)])
+def test_orderings_and_bands_agree_with_equality(doses):
+    for terms in ("I(x <= 0.3 & x > 0.2)", "I(x >= 0.3)", "cut(x, c(0, 0.2, 0.3))"):
+        np.testing.assert_allclose(fit_to(doses, terms).coef, [15, 15])
+
+
 @given(st.floats(allow_nan=False, allow_infinity=False) | st.integers())
 def test_a_label_spells_itself(value):
     assert spelt_value(label(value)) == label(value)
@@ -165,12 +174,13 @@ def test_parts_of_an_order_give_that_order_or_are_refused(order, subsets):
         assert list(found) == [level for level in order if level in set.union(*subsets)]
 
 
-@pytest.mark.parametrize("cell", ["#N/A", "#NULL!", "#DIV/0!", "#NAME?", "#WERT!"])
+@pytest.mark.parametrize("cell", ["#N/A", "#NULL!", "#DIV/0!", "#NAME?", "#WERT!", "#ДЕЛ/0!", "<NA>"])
 def test_an_error_cell_is_never_a_level(cell):
     column = ["a", "a", "#1", "#1", "c", cell]
     for form in (column, pd.Categorical(column), pa.array(column)):
         fit = fit_to(form)
         assert (fit.nobs, fit.n_params) == (5, 4)
+    assert fit_to([*K[:5], cell]).coef.index[1] == "x"
 
 
 SITES = ["01", "01", "02", "02", "03", "03"]
@@ -223,6 +233,16 @@ def test_dates_and_numbers_do_not_stand_for_each_other(tmp_path):
         fit_to(K).predict({"x": DAYS})
     for terms in ('I(x == "2024-01-04")', 'I(x > "2024-01-03")'):
         np.testing.assert_allclose(fit_to(DAYS, terms).coef, [15, 15])
+    with pytest.raises(dv.FormulaError, match="Compare a date with"):
+        fit_to(DAYS, 'I(x == "04/01/2024")')
+    assert fit_to(DAYS).means(at={"x": "2024-01-03"})["estimate"].iloc[0] == pytest.approx(20)
+    with pytest.raises(dv.DataError, match="plain numbers"):
+        fit_to(DAYS).means(at={"x": 45294})
+    by_day = fit_to(DAYS, 'relevel(factor(x), "2024-01-03")')
+    assert by_day.coef.index[1].endswith("[2024-01-02]")
+    np.testing.assert_allclose(by_day.predict({"x": DAYS}), MEANS)
+    for fit in (by_day, fit_to(DAYS)):
+        assert fit.plot_effects().axes
 
 
 def test_levels_that_look_alike_are_named():
@@ -289,8 +309,18 @@ def test_a_function_that_looks_at_other_rows_is_refused(function):
         fit_to(K, "f(x)", functions={"f": function})
 
 
+def test_a_function_that_fills_gaps_from_other_rows_is_refused():
+    x = np.where(np.arange(500) == 7, np.nan, np.arange(500.0))
+    with pytest.raises(dv.FormulaError, match="when the other rows change"):
+        dv.glm("y ~ f(x)", {"y": np.arange(500) % 3, "x": x}, functions={"f": lambda x: pd.Series(x).ffill()})
+
+
+def test_control_characters_stay_out_of_the_names_of_coefficients():
+    assert list(fit_to(["a", "b\x1b[2J"] * 3).coef.index) == ["Intercept", r"x[b\x1b[2J]"]
+
+
 def test_records_and_named_matrices():
-    frame = pd.DataFrame({"body mass": K, "y": [0.0, 1, 1, 0, 0, 1], "day": DAYS[::-1] + [0, 5, 0, 0, 1, 9]})
+    frame = pd.DataFrame({"body mass": K, "y": [0.0, 1, 1, 0, 0, 1], "day": DAYS[::-1] + np.array([0, 5, 0, 0, 1, 9])})
     expected = dv.glm("z ~ .", frame.assign(z=Y))
     for table in (frame, pl.from_pandas(frame), pa.table(frame)):
         fit = dv.glm_arrays(table, Y)
@@ -300,6 +330,8 @@ def test_records_and_named_matrices():
         np.testing.assert_allclose(fit.predict(records), expected.fitted)
     assert fit.predict(frame.iloc[2])[0] == pytest.approx(expected.fitted[2])
     assert fit.predict([{"y": 1}, frame.to_dict("records")[0]]).isna().tolist() == [True, False]
+    for bare in (pd.DataFrame(frame.iloc[:, :2].to_numpy()), frame["y"]):
+        np.testing.assert_allclose(dv.glm_arrays(bare, Y).predict(bare), dv.glm_arrays(bare, Y).fitted)
     plain = dv.glm_arrays(frame.iloc[:, :2], pd.Series(Y, name="cost"))
     assert plain.formula == "cost ~ `body mass` + y"
     np.testing.assert_allclose(plain.predict(frame.iloc[:, :2].to_numpy()), plain.fitted)

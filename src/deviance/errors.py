@@ -1,11 +1,13 @@
 """The errors and warnings that users can catch, and the wording that their messages share."""
 
+import re
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
@@ -69,6 +71,11 @@ def collected_warnings() -> Iterator[list[str]]:
 def printable(text: str) -> str:
     """Users' names must not break a line or steer the terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def without_controls(text: str) -> str:
+    """For names that pandas will print. It escapes tabs and line ends itself, but nothing else."""
+    return text if text.isprintable() else _CONTROLS.sub(lambda found: printable(found[0]), text)
 
 
 def printable_lines(text: str) -> str:

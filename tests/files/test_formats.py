@@ -150,6 +150,9 @@ def test_hive_partitions(path, folder):
         assert_same_fit(dv.glm(f"x ~ {terms}", path), dv.glm(f"x ~ {terms}", data))
     assert dv.glm("year ~ 1", path).coef.iloc[0] == pytest.approx(2020.5)
     assert list(dv.read("hive/g=007/*/*.parquet")) == ["y", "x", "year"]
+    (folder / "hive" / "g=007" / "000000_0").touch()
+    with pytest.raises(dv.DataError, match="not named as Parquet"):
+        dv.read("hive")
 
 
 @either_way
@@ -196,5 +199,6 @@ def test_value_labels(name):
     assert dv.glm("y ~ g", name).nobs == 5
     with pytest.raises(dv.DataError, match="holds 99, which has the label 'refused'.*missing="):
         dv.glm("y ~ age", name)
+    assert dv.read(name, missing="refused")["age"].isna().sum() == 1
     table = dv.read(name, missing=99, text="dose")
     assert_same_fit(dv.glm("y ~ age + as.numeric(dose)", table), dv.glm("y ~ age + as.numeric(dose)", coded.drop(1)))

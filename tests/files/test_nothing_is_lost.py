@@ -45,7 +45,13 @@ WRITERS = {
 @pytest.mark.parametrize("name", WRITERS)
 def test_an_output_replaces_only_its_own_kind(name, fit):
     write, path = WRITERS[name], Path(name)
-    for content in (b"y,x\n1,2\n", b'{"format": "mine"}', b"<html></html>", DATA.to_parquet()):
+    for content in (
+        b"y,x\n1,2\n",
+        b"x,predicted sales\n1,2\n",
+        b'{"format": "mine"}',
+        b"<html></html>",
+        DATA.to_parquet(),
+    ):
         path.write_bytes(content)
         with pytest.raises(dv.DataError, match="would replace a file that is not"):
             write(fit, path)
@@ -171,7 +177,11 @@ def test_own_code_that_has_changed_is_refused():
     fit = dv.glm("breaks ~ cap(x, at = 500) + score(tension)", looms, family, functions=own)
     fit.save("model.json")
     assert dv.load("model.json", family=family, functions=own).predict(looms).equals(fit.predict(looms))
-    for changed in ({"cap": lambda x, at: np.minimum(x, at + 1)}, {"score": lambda level: np.ones(len(level))}):
+    for changed in (
+        {"cap": lambda x, at: np.minimum(x, at + 1)},
+        {"cap": lambda x, at: np.where(x > 880, 0, np.minimum(x, at))},
+        {"score": lambda level: np.ones(len(level))},
+    ):
         with pytest.raises(dv.FormulaError, match=f"function '{next(iter(changed))}' does not give the values"):
             dv.load("model.json", family=family, functions=own | changed)
     with pytest.raises(dv.FormulaError, match="family 'custom' does not give the values"):

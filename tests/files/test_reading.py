@@ -65,6 +65,8 @@ SAME = {
     "row names beside spaces": '"y" "x" "g"\n"1" 1 0.5 "F"\n"2" 4 NA "T"\n"3" 2 -1.25 "Zürich"\n',
     "lined up": "   y      x  g\n   1   0.50  F\n   4     NA  T \n\n   2  -1.25  Zürich\n",
     "as R prints it": "  y     x      g\n1 1  0.50      F\n2 4    NA      T\n3 2 -1.25 Zürich\n",
+    "a title above spaces": "Survey of spring\n\n# by plot\ny    x   g\n1  0.5   F\n4   NA   T\n2 -1.25  Zürich\n\x1a",
+    "decimal commas beside spaces": '"y" "x" "g"\n"1" 1 0,5 "F"\n"2" 4 NA "T"\n"3" 2 -1,25 "Zürich"\n',
     "single spaces": CLEAN.replace(",", " "),
     "a title above semicolons": "Survey, spring\n" + EUROPEAN,
     "an error cell": CLEAN.replace(",,", ",#DIV/0!,"),
@@ -101,6 +103,16 @@ def test_a_late_piece_decides_the_type_of_the_early_ones(write, monkeypatch):
 
 def test_lists_within_cells_do_not_pass_for_columns(write):
     assert contents(dv.read(write("y,tags\n1,a;b;c\n2,d;e;f\n"))) == {"y": [1, 2], "tags": ["a;b;c", "d;e;f"]}
+
+
+@pytest.mark.parametrize("cells", [["New York", "San Diego"], ["Plot 1", "Plot 2"], ["(0, 5]", "(5, 10]"]])
+def test_one_column_whose_labels_hold_spaces(cells, write):
+    assert contents(dv.read(write(pd.DataFrame({"g": cells}).to_csv(index=False)))) == {"g": cells}
+
+
+def test_commas_within_the_cells_of_an_aligned_table(write):
+    table = dv.read(write("y  g\n1  (0,5]\n2  <NA>\n3  (5,10]\n4  (5,10]\n"))
+    assert contents(table) == {"y": [1, 2, 3, 4], "g": ["(0,5]", None, "(5,10]", "(5,10]"]}
 
 
 def test_a_late_decimal_is_not_rounded(write):
@@ -191,6 +203,9 @@ def test_an_unclear_cell_stops_only_a_model_that_uses_it(separator, cell, remedy
         ("Title\n\ny,x\n1,2\n\n3,4\n5\n", "Line 7 of"),
         ("y  x\n1  2\n3  4\n   5\n", "Line 4 of .* fewer cells"),
         ("y, g;x, cm\n1,5;2,5\n", 'commas or semicolons.*separator=";"'),
+        ("y,x\n3,10,0.5\n7,20,0.7\n", "Line 2 of .* more cells"),
+        ("x y\nNew York 1\nSan Diego 2\n", "Line 2 of .* more cells"),
+        ("x y\n2024-01-01 10:00:00 1\n2024-01-02 11:00:00 2\n", "Line 2 of .* more cells"),
         ("y,x\n1.5,2,a\n2.5,3,b\n", "Line 2 of .* more cells"),
         ("y,x,x\n1,2,3\n", "2 columns named 'x'"),
         ("y,x\n1,03/04/2024\n2,04/04/2024\n", "dates="),

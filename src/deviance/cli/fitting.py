@@ -9,8 +9,8 @@ from typing import Any
 
 import deviance as dv
 from deviance.cli.options import BayesOptions, given
-from deviance.cli.output import note, print_json, shown
-from deviance.cli.wording import for_the_shell
+from deviance.cli.output import print_json, shown
+from deviance.cli.wording import for_the_shell, note
 from deviance.data.files.source import Source, expand
 from deviance.data.files.writing import STANDARD_OUTPUT, require_no_input
 from deviance.data.sources import as_table

@@ -14,7 +14,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 import deviance as dv
 from deviance.cli.options import BayesOptions, FileOptions, ModelOptions
-from deviance.cli.wording import for_the_shell
+from deviance.cli.wording import note
 from deviance.errors import DevianceError, DevianceWarning
 
 
@@ -206,7 +206,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.simplefilter("default", DevianceWarning)
-        warnings.showwarning = lambda message, *_, **__: print(for_the_shell(f"warning: {message}"), file=sys.stderr)
+        warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
         try:
             app(arguments, print_error=False, exit_on_error=False, result_action="return_none")
             sys.stdout.flush()
@@ -214,9 +214,9 @@ def main(arguments: list[str] | None = None) -> None:
             print(f"error: {error}\nSee deviance --help, or a command's own --help.", file=sys.stderr)
             sys.exit(2)
         except DevianceError as error:
-            print(for_the_shell(f"error: {error}"), file=sys.stderr)
+            note(f"error: {error}")
             sys.exit(1)
         except OSError as fault:  # a full disk, or a closed pipe as under `| head`; files have their own messages
-            print(f"error: Cannot write {fault.filename or 'standard output'}: {fault.strerror}.", file=sys.stderr)
+            note(f"error: Cannot write {fault.filename or 'standard output'}: {fault.strerror}.")
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
             sys.exit(141 if isinstance(fault, BrokenPipeError) else 1)

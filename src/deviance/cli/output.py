@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import sys
 from math import isfinite, isnan
 from typing import Any
 
@@ -11,10 +10,6 @@ import numpy as np
 import pandas as pd
 
 from deviance.present.text import aligned, number, pvalue, wrapped
-
-
-def note(text: str) -> None:
-    print(text, file=sys.stderr)
 
 
 def shown(table: pd.DataFrame) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import deviance as dv
-from deviance.cli.output import note
+from deviance.cli.wording import note
 from deviance.data.files.source import Source
 from deviance.data.files.writing import STANDARD_OUTPUT, require_no_input
 from deviance.errors import counted

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import sys
+from contextlib import suppress
 
 from deviance.errors import printable_lines
 
@@ -24,6 +26,12 @@ def for_the_shell(message: str) -> str:
     message = re.sub(r"dv\.glm\((.*), data, (.*)\)$", _command, message, flags=re.MULTILINE)
     message = re.sub(r"(?<=\s)(\.best\.)?check\(\)", "--check", message)
     return re.sub(rf"""(?<=\s)({_ARGUMENTS})(?:(=)(?=["'\d])|=(?=[\s.,)]))""", _flag, printable_lines(message))
+
+
+def note(text: str) -> None:
+    """On standard error. If that is closed, the work must still go on."""
+    with suppress(OSError):
+        print(for_the_shell(text), file=sys.stderr)
 
 
 def _flag(found: re.Match[str]) -> str:

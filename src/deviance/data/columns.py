@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from deviance.arrays import Array, Integers, Mask, Selection
-from deviance.data.levels import EXACT_UP_TO, LOGICAL_LEVELS, merged_levels, spelt_value
+from deviance.data.levels import EXACT_UP_TO, LOGICAL_LEVELS, date_label, merged_levels, spelt_value
 from deviance.data.levels import label as label
 from deviance.data.levels import parse_numbers as parse_numbers
 from deviance.errors import DataError
@@ -135,7 +135,7 @@ def as_factor(column: Column) -> Factor:
                 f"floating-point numbers as large as {too_large[0]:.3g} cannot serve as levels, since they have "
                 "lost digits. Store them as integers or as text."
             )
-    levels = tuple(map(label, values.tolist()))
+    levels = tuple(map(date_label if kind_of(column) == "dates" else label, values.tolist()))
     return Factor(codes, levels).recoded(tuple(dict.fromkeys(levels)))
 
 

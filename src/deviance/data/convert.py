@@ -55,6 +55,7 @@ def to_column(values: Any, name: str) -> Column:
         return from_arrow(values, name)
     if library_of(values) == "polars":
         return _from_polars(values, name)
+    refuse_dask(values, name)
     if isinstance(values, pd.api.extensions.ExtensionArray):
         return _from_extension(values, name)
     if isinstance(values, np.ma.MaskedArray):
@@ -63,6 +64,14 @@ def to_column(values: Any, name: str) -> Column:
     if array.ndim != 1:
         raise DataError(f"{name!r} must hold one value for each row, but its shape is {array.shape}.")
     return _from_numpy(array, name)
+
+
+def refuse_dask(values: Any, name: str) -> None:
+    if library_of(values) in ("dask", "dask_expr"):
+        raise DataError(
+            f"{name!r} is a Dask collection by itself, and Dask does not promise that its rows come in the order of "
+            "the others. Hand glm() one Dask DataFrame that has all the columns, or call dask.compute() on all at once."
+        )
 
 
 def _refusal(name: str, found: object) -> DataError:
@@ -110,14 +119,15 @@ def _from_objects(array: Any, name: str) -> Column:
         return logical(np.where(absent, False, array), absent)
     if kinds <= {"numbers", "booleans"}:
         return _from_number_objects(np.where(absent, 0, array), absent)
-    cells = [None if is_absent else cell for cell, is_absent in zip(array, absent, strict=True)]
     if kinds <= {"text", "numbers", "booleans"}:  # labels, or numbers that stray text has spoilt
-        return _text(np.array([_level(cell, name) for cell in cells], dtype=object), name)
-    if kinds == {"dates"}:
-        return _from_numpy(np.array(list(map(_instant, cells)), "datetime64[us]"), name)
-    if kinds == {"durations"}:
-        spans = [str(cell.replace(tzinfo=None)) if isinstance(cell, datetime.time) else cell for cell in cells]
-        return _from_numpy(pd.to_timedelta(spans).to_numpy(), name)
+        is_error = np.array([isinstance(cell, str) and bool(_IS_ERROR(cell)) for cell in array])
+        return _from_objects(np.where(is_error, np.nan, array), name) if is_error.any() else _text(array, name)
+    if kinds in ({"dates"}, {"durations"}):
+        codes, distinct = pd.factorize(array)
+        if kinds == {"dates"}:
+            return _from_numpy(np.array([*map(_instant, distinct), None], "datetime64[us]")[codes], name)
+        spans = [str(cell.replace(tzinfo=None)) if isinstance(cell, datetime.time) else cell for cell in distinct]
+        return _from_numpy(pd.to_timedelta([*spans, None]).to_numpy()[codes], name)
     raise _refusal(name, listed(sorted(kind if kind in _KINDS else f"{kind} objects" for kind in kinds)))
 
 
@@ -210,7 +220,7 @@ def _level(value: Any, name: str) -> str:
 
 
 def _without_errors(factor: Factor) -> Factor:
-    return factor.recoded([level for level in factor.levels if level[:1] not in "#E" or not _IS_ERROR(level)])
+    return factor.recoded([level for level in factor.levels if level[:1] not in "#E<" or not _IS_ERROR(level)])
 
 
 def _text(values: Any, name: str) -> Factor:

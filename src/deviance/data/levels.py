@@ -21,8 +21,10 @@ from deviance.errors import DataError, listed
 LOGICAL_LEVELS = ("False", "True")
 # From here on, two integers can share one float64.
 EXACT_UP_TO = 2**53
-# How spreadsheets, in several languages, and SPSS write a value that could not be computed: #N/A, #DIV/0!, #NULL!
-ERROR_CELL = r"#[¡¿]?[A-ZÀ-Ý/0_.]+[!?]|#N/?[ABDV]|#GETTING_DATA|Err:5\d\d"
+# How spreadsheets, in any language, and SPSS write a value that could not be computed: #N/A, #DIV/0!, #NULL!
+# R and pandas print a missing level as <NA>.
+_CAPITAL = r"(?:[A-Z]|[^\x00-\x7f])"
+ERROR_CELL = rf"#(?:{_CAPITAL}|[/0_.])+[!?]|#{_CAPITAL}/{_CAPITAL}|#N[ABV]|#GETTING_DATA|Err:5\d\d|<NA>"
 
 _WHOLE = re.compile(r"[-+]?[0-9]{1,100}")
 _DECIMAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -44,6 +46,15 @@ def label(value: Any) -> str:
         short = float(f"{number:.6g}")  # the digits that float32 keeps
         number = short if float(np.float32(short)) == number else float(f"{number:.15g}")
     return str(int(number)) if number.is_integer() and abs(number) < 1e16 else str(number)
+
+
+def date_label(days: float) -> str:
+    """
+    >>> date_label(19723), date_label(19723.5)
+    ('2024-01-01', '2024-01-01 12:00:00')
+    """
+    text = str(np.datetime64(round(days * 86_400_000), "ms")).replace("T", " ")
+    return text.removesuffix(".000").removesuffix(" 00:00:00")
 
 
 def spelt_days(text: str) -> float | None:

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from deviance.data import partitions
-from deviance.data.convert import library_of
+from deviance.data.convert import library_of, refuse_dask
 from deviance.data.files.source import Source
 from deviance.data.table import ArrowTable, PandasTable, Table, require_same_order
 from deviance.errors import DataError, listed
@@ -59,6 +59,8 @@ def _from_records(data: Any) -> Table:
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Table:
+    for name, values in data.items():
+        refuse_dask(values, name)
     columns = {name: [values] if _is_single(values) else values for name, values in data.items()}
     lengths = {name: len(values) for name, values in columns.items()}
     if len(set(lengths.values())) > 1:

@@ -28,6 +28,8 @@ class Table:
     paths: Sequence[str] = ()
     # The columns that only name the rows.
     row_name_columns: Collection[str] = ()
+    # Whether the order of the rows is one that the user cannot get again.
+    is_shuffled = False
     times: Sequence[str] = ()
 
     def __init__(

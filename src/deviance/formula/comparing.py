@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from deviance.arrays import Mask, PerRow
-from deviance.data.columns import Factor, TypedNumbers, as_factor, kind_of, logical
+from deviance.arrays import Array, PerRow
+from deviance.data.columns import Factor, as_factor, kind_of, logical
 from deviance.data.levels import EXACT_UP_TO, label, spelt_days, spelt_value
-from deviance.formula.values import Matrix, MisuseError, Value, numbers, truth
+from deviance.formula.values import Matrix, MisuseError, Value, column, numbers, truth
 
-ORDERINGS: dict[str, Any] = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
-COMPARISONS = (*ORDERINGS, "==", "!=")
+_TESTS: dict[str, Any] = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
+_TESTS |= {"==": np.equal, "!=": np.not_equal}
+COMPARISONS = (*_TESTS, "%in%")
 # Numbers that are further apart than this, relatively, never share a label. It is float32's rounding.
 _NEAR = 2e-7
 
@@ -21,32 +23,55 @@ def is_text(value: Value) -> bool:
     return isinstance(value, str) or (isinstance(value, Factor) and value.origin != "logical")
 
 
-def compare(operator: str, a: Value, b: Value) -> Value:
+def compare(operator: str, a: Value, b: Value, is_literal: bool = False) -> Value:
+    """A comparison that `is_literal` allows for no rounding and no other spelling."""
+    if operator == "%in%":
+        members = [_beside(member, a) for member in (b if isinstance(b, list) else [b])]
+        return _is_in(a if isinstance(a, Factor) else column(a), members, is_literal)
     if isinstance(a, list | Matrix) or isinstance(b, list | Matrix):
         raise MisuseError("This needs a column or a single value. To compare with several values, use %in%.")
-    if operator in ORDERINGS:
-        x, y = _ordinate(a, b), _ordinate(b, a)
-        return truth(ORDERINGS[operator](x, y), np.isnan(x) | np.isnan(y))
-    is_equal, is_unknown = _equal_levels(a, b) if is_text(a) or is_text(b) else _equal_numbers(a, b)
-    return truth(is_equal if operator == "==" else ~is_equal, is_unknown)
+    a, b = _beside(a, b), _beside(b, a)
+    if operator in ("==", "!=") and (is_text(a) or is_text(b)):
+        x, y = _positions(a, b, str if is_literal else _text if is_text(a) and is_text(b) else _value)
+    else:
+        x, y = (numbers(a), numbers(b)) if is_literal else _comparable(a, b)
+    return truth(_TESTS[operator](x, y), np.isnan(x) | np.isnan(y))
 
 
-def is_in(a: Value, members: list[Any]) -> Factor:
-    factor = as_factor(a)
-    texts = {member for member in members if isinstance(member, str)}
-    values = {_value(label(member)) for member in members if not (is_text(a) and isinstance(member, str))}
-    found = [level in texts or _value(level) in values if values else level in texts for level in factor.levels]
-    return logical(factor.lookup(found) == 1)
+def at_edges(values: Array, edges: list[float]) -> Array:
+    """With each value that differs from one of the ascending edges only by rounding put on that edge."""
+    finite = np.array([edge for edge in edges if np.isfinite(edge)] or [0.0])
+    nearest = finite[np.searchsorted((finite[1:] + finite[:-1]) / 2, values)]
+    return np.where(np.equal(*_comparable(values, nearest)), nearest, values)
 
 
-def _ordinate(value: Value, other: Value) -> PerRow:
-    """Beside a column of dates, a text such as "2024-01-31" is a date."""
-    days = spelt_days(value) if isinstance(value, str) and kind_of(other) == "dates" else None
-    return numbers(value if days is None else days)
+def _is_in(a: Array | Factor, members: list[Any], is_literal: bool) -> Factor:
+    if is_literal and not isinstance(a, Factor):
+        return logical(np.isin(a, [float(value) for member in members if (value := spelt_value(label(member)))]))
+    factor, found = as_factor(a), np.zeros(len(a), dtype=bool)
+    for are_texts in {isinstance(member, str) for member in members}:
+        key = str if is_literal else _text if are_texts and is_text(a) else _value
+        wanted = {key(label(member)) for member in members if isinstance(member, str) == are_texts}
+        found |= factor.lookup([key(level) in wanted for level in factor.levels]) == 1
+    return logical(found)
+
+
+def _beside(value: Value, other: Value) -> Value:
+    """Beside a column of dates, a text must be a date."""
+    if not isinstance(value, str) or kind_of(other) not in ("dates", "durations"):
+        return value
+    if kind_of(other) == "durations" or (days := spelt_days(value)) is None:
+        raise MisuseError('Compare a date with a text such as "2024-01-31", and a duration with a number of days.')
+    return days
 
 
 def _value(level: str) -> str:
     return spelt_value(level) or level
+
+
+def _text(level: str) -> object:
+    """As it is written, except that a date is the same with or without its midnight."""
+    return level if (days := spelt_days(level)) is None else days
 
 
 def _as_factor(value: Value) -> Factor:
@@ -56,26 +81,24 @@ def _as_factor(value: Value) -> Factor:
     return Factor(np.array([0 if isinstance(value, str | int) or not np.isnan(value) else -1]), (label(value),))
 
 
-def _equal_levels(a: Value, b: Value) -> tuple[Any, Any]:
-    """Two texts are compared as they are written. A text and a number are compared by value."""
-    key = str if is_text(a) and is_text(b) else _value
-    position: dict[str, int] = {}
-    x, y = (
-        factor.lookup([position.setdefault(key(level), len(position)) for level in factor.levels])
-        for factor in map(_as_factor, (a, b))
-    )
-    if not any(isinstance(value, Factor | np.ndarray) for value in (a, b)):
-        x, y = x[0], y[0]
-    return x == y, np.isnan(x) | np.isnan(y)
+def _positions(a: Value, b: Value, key: Any) -> tuple[PerRow, PerRow]:
+    """The ranks of two values' labels under a key, among those of both. Keys of different types rank apart."""
+    factors = _as_factor(a), _as_factor(b)
+    keys = [list(map(key, factor.levels)) for factor in factors]
+    ranks = {own: rank for rank, own in enumerate(sorted({*keys[0], *keys[1]}, key=lambda own: (str(type(own)), own)))}
+    x, y = (factor.lookup([ranks[own] for own in some]) for factor, some in zip(factors, keys, strict=True))
+    return (x, y) if any(isinstance(value, Factor | np.ndarray) for value in (a, b)) else (x[0], y[0])
 
 
-def _equal_numbers(a: Value, b: Value) -> tuple[Any, Any]:
-    """Only the rows in which floating point cannot decide are compared by their labels."""
+def _comparable(a: Value, b: Value) -> tuple[PerRow, PerRow]:
+    """Numbers in the same order as these. In rows where floating point cannot decide, their labels do."""
     x, y = numbers(a), numbers(b)
-    is_equal = x == y
-    has_digits = any(isinstance(value, TypedNumbers) and value.exact is not None for value in (a, b))
-    unsure: Mask = np.where(np.abs(x) < EXACT_UP_TO, ~is_equal, has_digits) & (np.abs(x - y) <= _NEAR * np.abs(y))
-    if unsure.ndim and unsure.any():
-        rows = np.flatnonzero(unsure)
-        is_equal[rows] = _equal_levels(*(v[rows] if isinstance(v, Factor | np.ndarray) else v for v in (a, b)))[0]
-    return is_equal, np.isnan(x) | np.isnan(y)
+    columns = [value for value in (a, b) if isinstance(value, np.ndarray)]
+    has_digits = all(getattr(value, "exact", None) is not None for value in columns)
+    unsure = np.where(np.abs(x) < EXACT_UP_TO, x != y, has_digits) & (np.abs(x - y) <= _NEAR * np.abs(x))
+    if not columns or not len(rows := np.flatnonzero(unsure & np.isfinite(x))):
+        return x, y
+    x, y = (np.array(np.broadcast_to(values, unsure.shape)) for values in (x, y))
+    some = (value[rows] if isinstance(value, Factor | np.ndarray) else value for value in (a, b))
+    x[rows], y[rows] = _positions(next(some), next(some), lambda level: Decimal(_value(level)))
+    return x, y

@@ -99,7 +99,7 @@ class Scope(Learning):
         if node.kind == "chain":
             result = operands[0]
             for operator, operand in zip(node.words, operands[1:], strict=True):
-                result = operate(operator, result, operand)
+                result = operate(operator, result, operand, self.is_literal)
             return result
         if node.value in self.functions:
             return self._call_own(node, operands)

@@ -13,7 +13,7 @@ from deviance.arrays import PerRow
 from deviance.data.columns import Factor, as_factor, logical, text_factor
 from deviance.data.levels import label, parse_numbers
 from deviance.errors import DataError, listed
-from deviance.formula.comparing import COMPARISONS, compare, is_in, is_text
+from deviance.formula.comparing import COMPARISONS, compare, is_text
 from deviance.formula.values import (
     Matrix,
     MisuseError,
@@ -31,15 +31,13 @@ _ARITHMETIC |= {"%%": np.mod, "%/%": np.floor_divide}
 _MAX_SEQUENCE = 10_000
 
 
-def operate(operator: str, a: Value, b: Value) -> Value:
+def operate(operator: str, a: Value, b: Value, is_literal: bool = False) -> Value:
     if operator in _ARITHMETIC:
         if isinstance(a, list):
             return [operate(operator, item, numbers(b)) for item in a]
         return _ARITHMETIC[operator](numbers(a), numbers(b))
     if operator in COMPARISONS:
-        return compare(operator, a, b)
-    if operator == "%in%":
-        return is_in(a if isinstance(a, Factor) else column(a), b if isinstance(b, list) else [b])
+        return compare(operator, a, b, is_literal)
     if operator == ":":
         (start, *_), (end, *_) = constants(a, "A range"), constants(b, "A range")
         return _seq(start, end, 1 if end >= start else -1)

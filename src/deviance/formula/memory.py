@@ -13,6 +13,9 @@ from deviance.formula.samples import Sample, SampleInMemory
 from deviance.formula.syntax import Node
 from deviance.formula.values import Variable
 
+# Among the learned facts of a model that was saved in format version 1, which must predict as it was fitted.
+LITERAL = "literal comparisons"
+
 
 class WholeTable(Protocol):
     """Answers about all the rows, when those at hand are only some of a table's."""
@@ -35,6 +38,11 @@ class Learning:
     # The rows that were made missing on purpose, and for each call of `cut` the values outside its bands.
     blank: Mask | bool = False
     outside: dict[str, tuple[Mask, Array]] = field(default_factory=dict)
+
+    @property
+    def is_literal(self) -> bool:
+        """Whether the model was fitted with comparisons that allow for no rounding and no other spelling."""
+        return LITERAL in self.learned
 
     def leave_blank(self, rows: Mask) -> None:
         self.blank = self.blank | rows

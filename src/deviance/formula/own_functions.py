@@ -12,9 +12,9 @@ from deviance.arrays import Array, Integers
 from deviance.data.columns import Factor
 from deviance.data.convert import to_column
 from deviance.errors import DataError
-from deviance.formula.values import Matrix, MisuseError, Value, Variable, basis, numbers
+from deviance.formula.values import Matrix, MisuseError, Value, Variable, basis, missing_rows, numbers
 
-_PROBES = 10
+_PROBES = 100
 # A value that so many rows share is a fact about the table, and tells of no one row.
 _SHARED_BY = 3
 
@@ -36,7 +36,7 @@ class OwnCall:
             raise DataError(f"the function gave {len(variable):,} values for {self.n:,} rows.")
         return variable
 
-    def _at(self, rows: Integers) -> OwnCall:
+    def at(self, rows: Integers) -> OwnCall:
         return replace(self, arguments=[a[rows] if _is_column(a) else a for a in self.arguments], n=len(rows))
 
     def require_rowwise(self, whole: Variable) -> None:
@@ -48,9 +48,10 @@ class OwnCall:
             if isinstance(a, np.ndarray)
             for find in (np.argmin, np.argmax)
         ]
-        for rows in (some, *(np.array([row]) for row in {0, self.n // 2, *extremes})):
+        gaps = [row for a in self.arguments if _is_column(a) for row in np.flatnonzero(missing_rows(a))[-1:]]
+        for rows in (some, *(np.array([row]) for row in {0, self.n // 2, *extremes, *gaps})):
             try:
-                part = self._at(rows)()
+                part = self.at(rows)()
             except Exception:  # the caller's code: if it fails for so few rows, a prediction will say so
                 continue
             if not are_same(_cells(part), _cells(whole[rows])):
@@ -60,32 +61,37 @@ class OwnCall:
                     "which remember the fitted rows."
                 )
 
-    def probes(self) -> list[dict[str, Any]]:
+    def probes(self) -> dict[str, Any]:
         """Made-up rows with their results, by which a saved model knows the function again."""
-        probes = []
-        choices = [_made_up(argument) if _is_column(argument) else None for argument in self.arguments]
-        for i in range(_PROBES if all(choice != [] for choice in choices) else 0):
-            arguments = [
-                {"constant": argument} if choice is None else {"row": choice[(i * (j + 1) + j) % len(choice)]}
-                for j, (argument, choice) in enumerate(zip(self.arguments, choices, strict=True))
-            ]
-            probes.append({"arguments": arguments, "result": probed(self.function, self.words, arguments)})
-        return probes
+        choices = {j: _made_up(argument) for j, argument in enumerate(self.arguments) if _is_column(argument)}
+        n = max(map(len, choices.values())) if choices and all(choices.values()) else 0
+        arguments = [
+            {"rows": [own[(i + j * n // 3) % len(own)] for i in range(n)] if (own := choices[j]) else []}
+            if j in choices
+            else {"constant": argument}
+            for j, argument in enumerate(self.arguments)
+        ]
+        return {"arguments": arguments, "results": probed(self.function, self.words, arguments)}
 
 
-def probed(function: Callable[..., Any], words: tuple[str, ...], arguments: list[dict[str, Any]]) -> list[Any] | None:
-    """The result for one made-up row, or None if the function fails there."""
-    values = [given["constant"] if "constant" in given else _one_row(given["row"]) for given in arguments]
-    try:
-        with np.errstate(all="ignore"):
-            return _cells(OwnCall(function, words, values, 1)())
-    except Exception:  # the caller's code
-        return None
+def probed(function: Callable[..., Any], words: tuple[str, ...], arguments: list[dict[str, Any]]) -> list[Any]:
+    """The results for made-up rows, with None for each at which the function fails."""
+    n = min((len(given["rows"]) for given in arguments if "rows" in given), default=0)
+    values = [_column(given["rows"]) if "rows" in given else given["constant"] for given in arguments]
+
+    def results(call: OwnCall) -> list[Any]:
+        try:
+            with np.errstate(all="ignore"):
+                return _cells(call())
+        except Exception:  # the caller's code
+            return [None] if call.n == 1 else [cell for i in range(call.n) for cell in results(call.at(np.array([i])))]
+
+    return results(OwnCall(function, words, values, n)) if n else []
 
 
-def are_same(a: list[Any] | None, b: list[Any] | None) -> bool:
+def are_same(a: list[Any], b: list[Any]) -> bool:
     """Up to the rounding by which a sum over a few rows can differ from one over many."""
-    if a is None or b is None or len(a) != len(b) or any(isinstance(cell, str) for cell in (*a, *b)):
+    if len(a) != len(b) or any(isinstance(cell, str) for cell in (*a, *b)):
         return a == b
     x, y = np.array(a, dtype=float), np.array(b, dtype=float)
     return bool(np.allclose(x, y, rtol=1e-9, atol=1e-12 * np.abs(y[np.isfinite(y)]).max(initial=0), equal_nan=True))
@@ -107,10 +113,8 @@ def _cells(variable: Variable) -> list[Any]:
     return list(_plain(variable).ravel().tolist())
 
 
-def _one_row(cell: Any) -> Variable:
-    if isinstance(cell, list):
-        return basis(np.array([cell], dtype=float))
-    return Factor(np.zeros(1, dtype=int), (cell,)) if isinstance(cell, str) else np.array([cell], dtype=float)
+def _column(cells: list[Any]) -> Variable:
+    return basis(np.array(cells, dtype=float)) if np.ndim(cells) == 2 else to_column(cells, "a made-up column")
 
 
 def _made_up(column: Variable) -> list[Any]:
@@ -122,9 +126,10 @@ def _made_up(column: Variable) -> list[Any]:
     values: Array = np.asarray(numbers(column))[:: len(column) // 10_000 + 1]
     if not len(values := values[np.isfinite(values)]):
         return []
-    digits = -int(np.floor(np.log10(np.ptp(values) / _PROBES or abs(values[0]) or 1)))
-    rounded = np.round(np.quantile(values, np.linspace(0.1, 0.9, _PROBES // 2)), digits)
-    return list(dict.fromkeys([*rounded.tolist(), *_common(values)]))
+    spacing = np.ptp(values) / _PROBES or abs(values[0]) or 1
+    digits = 0 if spacing < 1 and not (values % 1).any() else -int(np.floor(np.log10(spacing)))
+    grid = [*np.linspace(values.min(), values.max(), _PROBES)[1:-1], *np.quantile(values, [0.1, 0.25, 0.5, 0.75, 0.9])]
+    return list(dict.fromkeys([*np.round(grid, digits).tolist(), *_common(values)]))
 
 
 def _common(values: Any) -> list[Any]:

@@ -17,6 +17,7 @@ from deviance.arrays import Array
 from deviance.data.columns import Factor
 from deviance.data.levels import label
 from deviance.errors import DataError, listed, suggestion
+from deviance.formula.comparing import at_edges
 from deviance.formula.functions import factor_with, level_names, spelt_numbers
 from deviance.formula.memory import Memory
 from deviance.formula.samples import Sample
@@ -169,6 +170,7 @@ def _cut(
         if len(set(texts)) == len(texts):
             break
     names = [f"({a},{b}]" if closed_right else f"[{a},{b})" for a, b in pairwise(texts)]
+    values = values if memory.shared.is_literal else at_edges(values, edges)
     codes = np.searchsorted(edges, values, side="left" if closed_right else "right") - 1
     codes[codes == len(names)] = -1
     if flag(include_lowest, "include.lowest"):

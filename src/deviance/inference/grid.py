@@ -15,8 +15,10 @@ import pandas as pd
 from propcache.api import cached_property
 
 from deviance.arrays import Array, PerRow
-from deviance.data.columns import Column, Factor, as_factor
+from deviance.data.columns import Column, Factor, TypedNumbers, as_factor
+from deviance.data.convert import to_column
 from deviance.data.levels import label
+from deviance.data.meaning import Meaning
 from deviance.data.table import Table
 from deviance.design.matrix import Design
 from deviance.design.parts import Dense
@@ -116,7 +118,7 @@ class Variables:
 
     def chosen(self, name: str, values: Any) -> Column:
         """The user's values as a column like the fitted one."""
-        column, items = self.column(name), list(dict.fromkeys(np.atleast_1d(np.asarray(values, dtype=object)).ravel()))
+        column, items = self.column(name), list(dict.fromkeys(values if np.ndim(values) == 1 else np.ravel(values)))
         if isinstance(column, Factor):
             levels = column.used_levels()
             for item in items:
@@ -124,7 +126,8 @@ class Variables:
                     raise DataError(f"{name} has no fitted level {item!r}. {suggestion(item, levels, 'levels')}")
             found: Column = replace(column, codes=np.array([column.levels.index(label(item)) for item in items]))
         else:
-            found = np.asarray(pd.to_numeric(pd.Series(items, dtype=object), errors="coerce"), dtype=float)
+            given = values if isinstance(values, TypedNumbers) else to_column(items, name)
+            found = Meaning.of(column).conformed(given, name)
         if not items or not (isinstance(found, Factor) or np.isfinite(found).all()):
             raise DataError(f"at= needs one or more finite values for {name}, not {values!r}.")
         return found

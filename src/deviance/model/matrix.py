@@ -11,7 +11,7 @@ import pandas as pd
 
 from deviance.arrays import Integers
 from deviance.data.columns import Column, Factor
-from deviance.data.convert import library_of
+from deviance.data.convert import library_of, refuse_dask
 from deviance.data.sources import as_table
 from deviance.data.table import Table, require_same_order
 from deviance.errors import DataError
@@ -23,6 +23,7 @@ from deviance.formula.values import Matrix, numbers
 class MatrixTable(Table):
     def __init__(self, matrix: Any, y: Any = None, names: Sequence[str] = ()) -> None:
         """A matrix without names of its own takes the `names`, if it has as many columns."""
+        refuse_dask(matrix, "X")
         index = matrix.index if isinstance(matrix, pd.DataFrame) else None
         self._table = as_table(matrix) if hasattr(matrix, "columns") else None
         self.matrix = _as_float_matrix(matrix) if self._table is None else _stacked(matrix, self._table)

@@ -48,7 +48,7 @@ def new_rows(model: Model, data: Any, unknown: str = "raise") -> Target:
             "The offset was given as an array, so new rows have none. Make it a column and fit with its name, "
             'as in offset="log(years)" or exposure="years".'
         )
-    if is_matrix(data) and not is_records(data):
+    if _is_bare_matrix(data, model):
         table: Table = MatrixTable(data, names=model.columns if model.is_from_matrix else ())
     else:
         table = as_table(data, model.text_columns)
@@ -61,6 +61,8 @@ def new_rows(model: Model, data: Any, unknown: str = "raise") -> Target:
         )
     else:
         frame = _evaluated(model, table, unknown)
+    if table.is_shuffled:
+        warn("Dask does not promise the order of these rows. To keep each beside its prediction, use map_partitions().")
     offsets = tuple(node.text for k in range(len(model.codings)) for node in model.offset_nodes(k))
     frame.keep_usable({}, may_be_infinite=offsets)  # no exposure, no events
     for caution in frame.dropped.outside_bands("without a prediction"):
@@ -70,6 +72,13 @@ def new_rows(model: Model, data: Any, unknown: str = "raise") -> Target:
         response = model.with_exposure(unseen, frame, model.exposure.text if model.exposure else None)
         block = Block(model.designs(frame), tuple(model.offset_values(frame)), response)
     return Target(RowsInMemory(block), table.index, frame.kept, table)
+
+
+def _is_bare_matrix(data: Any, model: Model) -> bool:
+    """After `glm_arrays`, pandas' tables count as such if their columns, or a Series' rows, only have numbers."""
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return model.is_from_matrix and data.keys().dtype.kind in "iu"
+    return is_matrix(data) and not is_records(data)
 
 
 def _is_design(table: MatrixTable, model: Model) -> bool:

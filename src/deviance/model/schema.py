@@ -9,6 +9,7 @@ import pandas as pd
 from propcache.api import cached_property
 
 from deviance.arrays import Mask
+from deviance.errors import without_controls
 from deviance.families.base import Predictor
 from deviance.formula.coding import Coding, Shape
 
@@ -43,7 +44,7 @@ class Schema:
     def names(self) -> list[str]:
         """Of all parameters, those of the family included."""
         return [
-            name
+            without_controls(name)
             for predictor, coding in zip(self.predictors, self.codings, strict=True)
             for name in ([predictor.name] if coding is None else [predictor.prefix + name for name in coding.names])
         ]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from deviance.errors import NotDefinedError
+from deviance.errors import NotDefinedError, without_controls
 from deviance.families.base import Family
 from deviance.families.links import BaseLink
 from deviance.formula.evaluate import Functions
@@ -62,7 +62,7 @@ def fitted_from(
     saved: Document, family: Family | None, link: BaseLink | None, functions: Functions
 ) -> tuple[Fitted, NullModel, Findings]:
     specification, model = model_from(saved, family, link, functions)
-    if model.names != [parameter["name"] for parameter in saved["parameters"]]:
+    if model.names != [without_controls(parameter["name"]) for parameter in saved["parameters"]]:
         raise ValueError("its parameters are not those of its formulas and family")
     statistics, found = saved["statistics"], saved["findings"]
     cases: Any = _Remains(nobs=statistics["nobs"], n_clusters=statistics["clusters"])

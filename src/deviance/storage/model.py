@@ -106,9 +106,9 @@ def model_from(
         saved.get("exposure") and parse_expression(saved["exposure"]),
     )
     for call in _own_calls(model):
-        for probe in model.learned.get(call.text, ()):
-            if not are_same(probed(functions[call.value], call.words, probe["arguments"]), probe["result"]):
-                raise changed("function", call.value)
+        probes = model.learned.get(call.text)  # format version 1 has none
+        if probes and not are_same(probed(functions[call.value], call.words, probes["arguments"]), probes["results"]):
+            raise changed("function", call.value)
     return specification, model
 
 

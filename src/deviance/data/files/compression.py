@@ -50,7 +50,7 @@ def opened(path: str, mode: Literal["r", "w"]) -> Iterator[Any]:
 
 
 def _only_member(archive: zipfile.ZipFile, path: str) -> str:
-    names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
+    names = [name for name in archive.namelist() if os.path.basename(name)[:1] not in "."]  # no folder, nothing hidden
     if len(names) != 1:
         raise DataError(f"{path} holds {listed(names) or 'no file'}, and not just one table. Unpack it first.")
     return names[0]

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from deviance.data import marks
-from deviance.data.files.missing import without_codes
+from deviance.data.files.missing import blanked, without_codes
 from deviance.data.files.schemas import common_schema
 from deviance.data.files.source import Piece, Source, blaming, option
 from deviance.data.levels import label
@@ -58,6 +59,7 @@ def _read(path: str, source: Source) -> tuple[Any, Mapping[str, Labels]]:
 
 def _meant(name: str, codes: Any, labels: Labels, source: Source) -> tuple[Any, Any]:
     """A factor if every value has a label. If only some have, they may be answers or may stand for no answer."""
+    codes = blanked(codes, np.isin(codes.to_numpy(), [code for code, text in labels.items() if text in source.missing]))
     present = pc.unique(codes).drop_null().to_pylist() if labels else []
     named = [code for code in present if code in labels]
     if name in source.text and not pa.types.is_temporal(codes.type):

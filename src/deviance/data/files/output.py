@@ -7,16 +7,17 @@ import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
-from deviance.data.convert import is_arrow_text
 from deviance.data.files import compression
 from deviance.data.files.reading import Files
 from deviance.data.files.source import Piece, format_of
@@ -28,7 +29,7 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 _WHOLE = r"-?(0|[1-9]\d{0,14})"
 _PLAIN = {
     pa.int64(): _WHOLE,
-    pa.float64(): rf"{_WHOLE}(\.(0|\d*[1-9]))?(e[-+]?\d+)?",
+    pa.float64(): rf"{_WHOLE}(\.(0|0*\d{{0,16}}[1-9]))?|-?[1-9](\.\d{{0,15}}[1-9])?e[-+]\d\d",
     pa.bool_(): "(?i:true|false)",
     pa.date32(): r"\d{4}-\d\d-\d\d",
     pa.timestamp("us"): r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?",
@@ -47,7 +48,9 @@ def _holds_predictions(path: Path) -> bool:
                 names = csv.open_csv(
                     stream, parse_options=csv.ParseOptions(delimiter=_separator(str(path)))
                 ).schema.names
-        return any(name.rstrip("_").partition(" ")[0] == "predicted" for name in names)
+        ending = " ".join(name.partition(" ")[0].rstrip("_") for name in names[-4:])
+        is_by_level = ending.endswith("predicted predicted")
+        return names[-1].rstrip("_") == "predicted" or is_by_level or ending == "predicted se lower upper"
     return False
 
 
@@ -105,11 +108,23 @@ def copied(piece: Piece, types: dict[int, Any], predictions: pd.DataFrame) -> An
     table = piece.written
     for j, kind in types.items():
         table = table.set_column(j, table.column_names[j], piece.values[j].cast(kind))
-    for name, values in predictions.items():
-        while name in table.column_names:
-            name += "_"
+    names = _distinct([*table.column_names, *predictions])[table.num_columns :]
+    for name, (_, values) in zip(names, predictions.items(), strict=True):
         table = table.append_column(name, pa.array(values, from_pandas=True))
     return table
+
+
+def _distinct(names: list[str]) -> list[str]:
+    distinct: dict[str, None] = {}
+    for name in names:
+        while name in distinct:
+            name += "_"
+        distinct[name] = None
+    return list(distinct)
+
+
+def _renamed(table: Any, names: list[str]) -> Any:
+    return table if names == table.column_names else table.rename_columns(names)
 
 
 def write_tables(tables: Iterator[Any], out: str) -> None:
@@ -121,9 +136,10 @@ def write_tables(tables: Iterator[Any], out: str) -> None:
     with PREDICTIONS.replacing(out) as draft:
         if format_of(out) == "parquet":
             first = next(tables)
-            with parquet.ParquetWriter(draft, first.schema) as writer:
+            names = _distinct(first.column_names)  # other programs cannot read two columns of one name
+            with parquet.ParquetWriter(draft, _renamed(first, names).schema) as writer:
                 for table in chain([first], tables):
-                    writer.write_table(table)
+                    writer.write_table(_renamed(table, names))
         else:
             with compression.opened(str(draft), "w") as stream:
                 stream.write("\ufeff".encode())  # without this mark Excel misreads accents
@@ -136,12 +152,11 @@ def _delimited(tables: Iterator[Any], separator: str) -> Iterator[bytes]:
     for at, table in enumerate(tables):
         names = _as_cells(pa.array(table.column_names)).to_pylist()
         cells = pa.table(list(map(_as_cells, table.columns)), names)
-        texts = (column for column in cells.columns if is_arrow_text(column.type))
-        is_quoted = any(pc.any(pc.match_substring_regex(text, f'[{separator}"\r\n]')).as_py() for text in texts)
-        options = csv.WriteOptions(
-            include_header=not at, delimiter=separator, quoting_style="needed" if is_quoted else "none"
-        )
-        csv.write_csv(cells, buffer := pa.BufferOutputStream(), options)
+        options = partial(csv.WriteOptions, include_header=not at, delimiter=separator)
+        try:
+            csv.write_csv(cells, buffer := pa.BufferOutputStream(), options(quoting_style="none"))
+        except pa.ArrowInvalid:
+            csv.write_csv(cells, buffer := pa.BufferOutputStream(), options(quoting_style="needed"))
         yield buffer.getvalue().to_pybytes()
 
 
@@ -156,11 +171,10 @@ def _as_cells(values: Any) -> Any:
         cells = values.to_pandas() if is_pandas else values.to_pylist()
         values = pa.array(list(map(_text_of, cells, values.is_valid().to_pylist())), pa.string())
     values = values.cast(pa.large_string())
-    is_formula = pc.match_substring_regex(values, _FORMULA)
-    if pc.any(is_formula).as_py():
-        is_formula = pc.and_not(is_formula, pc.match_substring_regex(values, _SIGNED))
-        values = pc.if_else(is_formula, pc.utf8_replace_slice(values, 0, 0, "'"), values)
-    return values
+    rows = np.flatnonzero(pc.match_substring_regex(values, _FORMULA).fill_null(False))
+    is_formula = np.zeros(len(values), dtype=bool)
+    is_formula[rows] = ~np.asarray(pc.match_substring_regex(values.take(rows), _SIGNED), dtype=bool)
+    return pc.if_else(is_formula, pc.utf8_replace_slice(values, 0, 0, "'"), values) if is_formula.any() else values
 
 
 def _text_of(cell: Any, is_valid: bool) -> str | None:

@@ -97,9 +97,16 @@ def expand(path: str) -> list[str]:
 
 def _parquet_files_in(folder: str) -> list[str]:
     """Spark and Hive keep their own bookkeeping under names that start with an underscore."""
-    found = (name for name in glob.glob("**/*", root_dir=folder, recursive=True) if format_of(name) == "parquet")
+    if os.path.isdir(os.path.join(folder, "_delta_log")):
+        raise DataError(f"{folder} is a Delta table, whose files include old rows. Read it with a library for Delta.")
+    found = glob.glob("**/*", root_dir=folder, recursive=True)
     names = [name for name in found if not any(part[0] == "_" and "=" not in part for part in name.split(os.sep))]
-    if not (paths := sorted(filter(os.path.isfile, (os.path.join(folder, name) for name in names)))):
+    files = sorted(filter(os.path.isfile, (os.path.join(folder, name) for name in names)))
+    if bare := next(
+        (path for path in files if "=" in os.path.relpath(path, folder) and format_of(path) != "parquet"), None
+    ):
+        raise DataError(f"{bare} lies among the partitions, but is not named as Parquet. Rename it, or move it away.")
+    if not (paths := [path for path in files if format_of(path) == "parquet"]):
         pattern = os.path.join(folder, "*.csv")
         raise DataError(f"{folder} is a folder without Parquet files. Name a file, or a pattern such as {pattern}.")
     return paths

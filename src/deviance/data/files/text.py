@@ -20,7 +20,7 @@ import pyarrow.csv
 
 from deviance.data.files import compression
 from deviance.data.files.grid import HEAD_ROWS, Grid, GridRows, header_row, is_numeral, tidy
-from deviance.data.files.separators import SPACES, find_separator, records
+from deviance.data.files.separators import SPACES, aligned_table, find_separator, records
 from deviance.data.files.source import STANDARD_INPUT, Source, blaming, option, shown
 from deviance.errors import DataError
 
@@ -35,29 +35,47 @@ def text_grid(path: str, source: Source, is_held: bool) -> Grid:
         separator = source.separator or find_separator(path, lines[source.skip :])
         rows = list(records(lines, separator))
     head = [list(map(tidy, row)) for row, _ in rows]
-    at = header_row(path, head, source.skip)
+    table = aligned_table(lines) if separator == SPACES and source.skip is None else []
+    at = header_row(path, head, table[0] if table and not all(map(is_numeral, head[table[0]])) else source.skip)
     names, below, skip = head[at], [row for row in head[at + 1 :] if any(row)], rows[at][1]
-    if _has_row_names(names, below, is_quoted=lines[skip - 1].lstrip().startswith('"')):
+    is_aligned = separator == SPACES
+    if is_aligned and (single := _at_single_spaces(lines[skip - 1 :])):
+        (names, *below), is_aligned = single, False
+    if _has_row_names(names, below, lines[skip - 1], separator):
         names = ["", *names]
     if below and not source.separator:
         _require_split(path, names, below[0])
     schema = pa.schema((f"c{j}", pa.string()) for j in range(len(names)))
     if not below and len(lines) < HEAD_ROWS:
         return Grid(path, names, lambda: [GridRows(schema.empty_table())], separator)
-    read = file.aligned if separator == SPACES else partial(file.delimited, separator, is_held)
+    read = file.aligned if is_aligned else partial(file.delimited, separator, is_held)
     return Grid(path, names, lambda: map(GridRows, read(skip, schema)), separator, is_held)
 
 
-def _has_row_names(names: list[str], below: list[list[str]], is_quoted: bool) -> bool:
-    """R's `write.table` gives its row names no cell in the header. They all differ, and are counts or else labels.
+def _at_single_spaces(lines: list[str]) -> list[list[str]]:
+    """The header and the rows, if a program has put one space between the cells. An empty cell then shows as two."""
+    rows = [list(map(tidy, row)) for row in csv.reader(lines, delimiter=" ") if row]
+    names, *below = rows
+    is_regular = all(names[1:]) and len(names) > 1 and {len(row) - len(names) for row in below} in ({0}, {1})
+    return rows if is_regular and all(row[0] for row in below) and "\t" not in "".join(lines) else []
 
-    A lone name without quotation marks may as well head one column of numbers with decimal commas.
+
+def _has_row_names(names: list[str], below: list[list[str]], header: str, separator: str) -> bool:
+    """R gives its row names no cell in the header. They all differ.
+
+    A header may also lack a name by mistake, and a cell may hold the separator. So there must be another sign of R:
+    its quotation marks or its indent, names that count the rows, or labels that cannot be the start of the next cell.
     """
-    if not below or any(len(row) != len(names) + 1 for row in below) or not (is_quoted or names[1:]):
+    if not below or any(len(row) != len(names) + 1 for row in below) or not any(row[-1] for row in below):
         return False
-    first = {row[0] for row in below}
-    are_names = all(map(str.isdigit, first)) or not any(map(is_numeral, first)) or is_quoted
-    return are_names and len(first) == len(below) and any(row[-1] for row in below)
+    first, is_lone = [row[0] for row in below], len(names) == 1  # a lone name may head numbers with decimal commas
+    if len(set(first)) < len(first):
+        return False
+    if header.startswith(('"', " ")) or separator == "\t":
+        return True
+    are_labels = not any(cell[:1].isdigit() or is_numeral(cell) for cell in first)
+    stand_apart = separator != SPACES or any(is_numeral(row[1]) for row in below)
+    return not is_lone and (first == [str(i + 1) for i in range(len(first))] or (are_labels and stand_apart))
 
 
 def _opener(path: str) -> Callable[[], Any]:
@@ -104,11 +122,8 @@ class _TextFile:
         yield schema.empty_table()
 
     def _aligned_rows(self, text: Iterator[str], skip: int, width: int) -> Iterator[list[str]]:
-        *_, header = islice(text, skip)
-        for number, line in enumerate(text, skip + 1):
-            row = next(records([line], SPACES))[0] if '"' in line else line.split()
-            if 0 < len(row) < width and "  " not in header:  # after single spaces, an empty cell shows as two
-                row = next(csv.reader([line], delimiter=" "))
+        for number, line in enumerate(islice(text, skip, None), skip + 1):
+            row = next(records([line], SPACES))[0]
             if len(row) == width:
                 yield row
             elif row:
@@ -148,7 +163,7 @@ class _TextFile:
 def _ragged_error(path: str, number: int, line: str, cells: int, width: int, separator: str) -> DataError:
     return DataError(
         f"Line {number:,} of {shown(path)} has {'more' if cells > width else 'fewer'} "
-        f"cells than the header's {width}: {line.strip()[:80]!r}. Correct or remove it. If the "
+        f"cells than the header's {width}: {line.strip()[:80]!r}. Correct or remove it, or name each column. If the "
         f"header or the separator ({separator!r}) was mistaken, give the right one, as in {option('skip', 2)} or "
         f"{option('separator', ';')}."
     )

@@ -98,7 +98,7 @@ class _File:
             self.tallies = list(map(merged, self.tallies, found))
             self._require_closed_quotes(columns, start)
             unnamed = (j for j, name in enumerate(grid.names) if not name and j not in repeats)
-            repeats.update([j for j in unnamed if pc.count_distinct(texts[j]).as_py() < len(texts)])
+            repeats.update([j for j in unnamed if _repeats(texts[j])])
             start += len(texts)
             progress.advance(len(texts))
         self.used = [j for j, name in enumerate(grid.names) if name or self.tallies[j]]
@@ -138,6 +138,11 @@ class _File:
 
     def columns_named(self, names: list[str]) -> list[int]:
         return self.used if names == self.names else [self.used[self.names.index(name)] for name in names]
+
+
+def _repeats(cells: Any) -> bool:
+    """Labels that repeat at all do so early."""
+    return bool(pc.count_distinct(head := cells[:100_000]).as_py() < len(head))
 
 
 def _without_blank_rows(rows: GridRows) -> GridRows:

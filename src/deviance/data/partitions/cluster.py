@@ -10,6 +10,7 @@ import pickle
 from collections.abc import Callable, Collection, Iterator, Sequence
 from operator import itemgetter
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import cloudpickle
 import dask
@@ -24,6 +25,9 @@ from deviance.errors import DataError
 
 R = TypeVar("R")
 
+# While a fit lives, further fits to its shuffled frame share its rows, so that they can be compared row by row.
+_shuffled: WeakValueDictionary[tuple[str, str | None], Store] = WeakValueDictionary()
+
 
 class DaskTable(StoredTable):
     remedy = "Call persist() on it, or write it to Parquet files and fit those."
@@ -33,13 +37,13 @@ class DaskTable(StoredTable):
         self._frame = frame
         # A shuffle, as in a merge, orders the rows anew at each run. So no column can be added to them later.
         steps = {type(step).__name__ for step in frame.optimize(fuse=False).expr.walk()}
-        self._is_shuffled = any("Shuffle" in step or "Join" in step for step in steps)
+        self.is_shuffled = any("Shuffle" in step or "Join" in step for step in steps)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "store": None}
 
     def aligned(self, values: Any, name: str) -> Column:
-        if self._is_shuffled and self.store is None:
+        if self.store is None:  # later arrays go with the rows as they were fitted
             raise DataError(
                 f"Dask does not promise the order of these rows, so the array for {name!r} cannot be matched to them. "
                 "Make it a column and give its name."
@@ -47,18 +51,26 @@ class DaskTable(StoredTable):
         return super().aligned(values, name)
 
     def run(self, columns: list[str]) -> tuple[Store, Collection[str]]:
-        frame = self._frame if self._is_shuffled else self._frame[[self._key(name) for name in columns]]
-        names, parts = list(map(str, frame.columns)), frame.to_delayed()
-        if (client := getattr(dask.base.get_scheduler(), "__self__", None)) is not None:  # the user's own
-            return _Workers(client, parts), names
-        spill = Spill()
+        client = getattr(dask.base.get_scheduler(), "__self__", None)  # the user's own
+        if not self.is_shuffled:
+            return _stored(self._frame[[self._key(name) for name in columns]], client), columns
+        if (store := _shuffled.get(key := (dask.base.tokenize(self._frame), client and client.id))) is None:
+            store = _shuffled[key] = _stored(self._frame, client)
+        return store, self.names
 
-        def put(i: int, part: pd.DataFrame) -> None:
-            for start in range(0, max(len(part), 1), base.PIECE_ROWS):
-                spill.put((i, start), PandasTable(part.iloc[start : start + base.PIECE_ROWS]))
 
-        dask.compute(*(dask.delayed(put, pure=False)(i, part) for i, part in enumerate(parts)), scheduler="threads")
-        return spill, names
+def _stored(frame: Any, client: Any) -> Store:
+    parts = frame.to_delayed()
+    if client is not None:
+        return _Workers(client, parts)
+    spill = Spill()
+
+    def put(i: int, part: pd.DataFrame) -> None:
+        for start in range(0, max(len(part), 1), base.PIECE_ROWS):
+            spill.put((i, start), PandasTable(part.iloc[start : start + base.PIECE_ROWS]))
+
+    dask.compute(*(dask.delayed(put, pure=False)(i, part) for i, part in enumerate(parts)), scheduler="threads")
+    return spill
 
 
 class _Workers:

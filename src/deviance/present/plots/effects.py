@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from deviance.arrays import Array
-from deviance.data.columns import Column, Factor
+from deviance.data.columns import Column, TypedNumbers, as_factor
 from deviance.data.levels import label
 from deviance.diagnostics.evidence import SEED
 from deviance.errors import FormulaError, NotDefinedError
@@ -89,11 +89,15 @@ def _is_binned(rows: Shown) -> bool:
     return bool(rows.family.classes) or (rows.n > 200 and np.mean(rows.response.y == 0) > 0.6)
 
 
+def _like(column: Column, values: Array) -> Array:
+    """Numbers that are dates if the column's are."""
+    return TypedNumbers.of(values, getattr(column, "kind", "numbers"))
+
+
 def _places(column: Column, values: Column) -> Array:
     """Each row's position among the values."""
-    own, known = (c.codes if isinstance(c, Factor) else c for c in (column, values))
-    order = np.argsort(known)
-    return np.asarray(order[np.searchsorted(known[order], own)], dtype=float)
+    known = as_factor(values)
+    return as_factor(column).recoded([known.levels[code] for code in known.codes]).lookup(np.arange(len(known)))
 
 
 class _Panel:
@@ -105,7 +109,7 @@ class _Panel:
         self.grid_x: Any = (
             np.linspace(self.x.min(), self.x.max(), 80) if self.ticks is None else np.arange(0.0, len(self.ticks))
         )
-        at: dict[str, Any] = {name: self.grid_x} if self.ticks is None else {}
+        at: dict[str, Any] = {name: _like(column, self.grid_x)} if self.ticks is None else {}
         self.labels, self.groups = list(fitted.family.levels or ()), np.zeros(rows.n)
         if by is not None:
             self.labels, self.groups = self._grouped(variables, by, at)
@@ -127,7 +131,7 @@ class _Panel:
                     f"{by} has {len(values):,} levels, and at most {len(style.COLOURS)} can be told apart."
                 )
             return [label(value) for value in shown(values)], _places(column, values)
-        at[by] = np.unique(np.quantile(np.asarray(column), [1 / 6, 1 / 2, 5 / 6], method="lower"))
+        at[by] = _like(column, np.unique(np.quantile(np.asarray(column), [1 / 6, 1 / 2, 5 / 6], method="lower")))
         return [f"{value:.4g}" for value in at[by]], np.abs(np.asarray(column)[:, None] - at[by]).argmin(axis=1)
 
     def draw(self, ax: Any) -> None:

@@ -227,9 +227,9 @@ def test_dates_and_numbers_do_not_stand_for_each_other(tmp_path):
         ("03/01/2024", "text such as"),
         (datetime.timedelta(1), "durations"),
     ]:
-        with pytest.raises(dv.DataError, match=f"fitted to dates in x, but the new rows hold {message}"):
+        with pytest.raises(dv.DataError, match=f"fitted to dates in x, but is given {message}"):
             model.predict({"x": new})
-    with pytest.raises(dv.DataError, match="fitted to numbers in x, but the new rows hold dates"):
+    with pytest.raises(dv.DataError, match="fitted to numbers in x, but is given dates"):
         fit_to(K).predict({"x": DAYS})
     for terms in ('I(x == "2024-01-04")', 'I(x > "2024-01-03")'):
         np.testing.assert_allclose(fit_to(DAYS, terms).coef, [15, 15])

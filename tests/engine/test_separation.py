@@ -128,7 +128,7 @@ def test_no_row_can_be_read_from_a_saved_limit(tmp_path):
     dv.glm("y ~ x", {"x": x, "y": x > 100}, "binomial").save(path := tmp_path / "model.json")
     limit = json.loads(path.read_text())["model"]["solution"]["limit"]
     loaded = dv.load(path)
-    null, cone = (own := loaded._fitted.estimate.limit).null.toarray(), own.cone
+    null, cone = (own := loaded._results.estimate.limit).null.toarray(), own.cone
     rows = cone.constraints.toarray() @ np.linalg.inv(null)
     readings = np.concatenate([rows[:, 1] / rows[:, 0], 1 / np.array(limit["flat_directions"]["values"])])
     readings = np.append(readings, own.direction[0] / own.direction[1])

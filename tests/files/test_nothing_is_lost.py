@@ -167,6 +167,16 @@ def test_a_saved_model_holds_no_ids_or_values():
     assert not any(f"{x:.8f}"[:-2] in text for x in data["x"])
 
 
+def test_a_saved_model_names_no_separated_row_and_no_value_outside_its_bands():
+    data = pd.DataFrame({"g": list("aaaabbbb"), "y": [0, 1, 0, 1, 1, 1, 1, 1], "x": [1, 2, 2, 1, 1, 2, 1, 97531]})
+    with pytest.warns(dv.DevianceWarning):
+        fit = dv.glm("y ~ g + cut(x, 0:2)", data.set_axis([f"patient {j}" for j in range(8)]), "binomial")
+    fit.save("model.json")
+    for secret in ("patient 4", "97531"):
+        assert secret in " ".join(fit.summary().notes)
+        assert secret not in Path("model.json").read_text()
+
+
 def test_own_code_that_has_changed_is_refused():
     looms = dv.datasets.load("warpbreaks").assign(x=np.linspace(100, 900, 54))
     own = {

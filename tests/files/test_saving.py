@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,9 @@ def assert_identical(a, b, new):
         lambda fit: fit.intervals(new),
     ):
         assert_frame_equal(pd.DataFrame(answer(a)), pd.DataFrame(answer(b)), check_exact=True)
-    assert (str(a), a.formula, a.link, a.aliased, a.separated) == (str(b), b.formula, b.link, b.aliased, b.separated)
+    assert (a.formula, a.link, a.aliased, a.separated) == (b.formula, b.link, b.aliased, b.separated)
+    assert [re.sub(r"(?<=rows) \(.*?\)", "", note) for note in a.summary().notes] == b.summary().notes
+    assert str(a).partition("\n- ")[0] == str(b).partition("\n- ")[0]
 
 
 def survives(fit, path, new, **own):
@@ -195,9 +198,11 @@ def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
 @pytest.mark.parametrize("file", sorted(SAVED.glob("v*.json")), ids=lambda file: file.stem)
 def test_files_of_every_version_still_open(file):
     """The files are never written again. Beside each are rows, and what the fit itself predicted for them."""
-    loaded, rows = dv.load(file), pd.read_csv(file.with_suffix(".csv"))
+    loaded, rows = dv.load(file), pd.read_csv(file.with_suffix(".csv"), float_precision="round_trip")
     stored = json.loads(file.read_text())["model"]
     np.testing.assert_allclose(loaded.predict(rows), rows.filter(like="predicted").squeeze(axis=1), rtol=1e-12)
+    if "upper" in rows:
+        np.testing.assert_allclose(loaded.intervals(rows, "prediction")["upper"], rows["upper"], rtol=1e-9)
     assert loaded.deviance == stored["statistics"]["deviance"]
     assert list(loaded.coef.index) == [row[0] for row in stored["summary"]["coefficients"][1:]]
 

@@ -54,7 +54,7 @@ def test_hypotheses_are_read_as_equations(fit):
         (lambda f: f.means("rase"), "Did you mean 'race'"),
         (lambda f: f.means("race", by="race"), "named twice"),
         (lambda f: f.means("race", at={"race": 7}), "'7'"),
-        (lambda f: f.means("race", at={"lwt": "heavy"}), "finite values"),
+        (lambda f: f.means("race", at={"lwt": "heavy"}), "fitted to numbers in lwt, but is given text such as 'heavy'"),
         (lambda f: f.contrasts("race", control=9), "not one of the groups"),
         (lambda f: f.contrasts("race", "scheffe"), "'holm'"),
         (lambda f: f.intervals(kind="prediction", scale="link"), "link scale"),

@@ -18,6 +18,7 @@ from deviance.fit import Fit
 from deviance.fit.base import Modelled
 from deviance.fit.saving import SUMMARY_PARTS
 from deviance.formula.evaluate import Functions
+from deviance.inference.goodness import Null
 from deviance.present.summary import Summary
 from deviance.storage import document
 from deviance.storage.fitted import fitted_from
@@ -66,8 +67,8 @@ class SavedFit(Fit):
     def __init__(
         self, saved: document.Document, family: Family | None, link: BaseLink | None, functions: Functions
     ) -> None:
-        self._fitted, self._null, self._findings = fitted_from(saved, family, link, functions)
-        Modelled.__init__(self, self._fitted.model, self._fitted.cases)
+        self._results, self._saved_null, self._findings = fitted_from(saved, family, link, functions)
+        Modelled.__init__(self, self._results.model, self._results.nobs)
         self._iterations: int = saved["iterations"]
         self._summary = Summary(**{name: saved["summary"][name] for name in SUMMARY_PARTS})
 
@@ -78,6 +79,13 @@ class SavedFit(Fit):
     @property
     def _inputs(self) -> Sequence[str]:
         return ()
+
+    @property
+    def _null_statistics(self) -> Null:
+        return self._saved_null
+
+    def _summary_without_rows(self) -> Summary:
+        return self._summary
 
     def summary(self) -> Summary:
         return self._summary

@@ -173,7 +173,7 @@ def _guesses(model: Model, rows: Rows) -> list[tuple[float, float]]:
         response, offsets = block.response.rows(at), [pick(offset, at) for offset in block.offsets]
     else:
         response, offsets = block.response, list(block.offsets)
-    starts, found = model.family.starts(response, response), []
+    starts, found = model.family.starts.guesses(response, response), []
     for predictor, each, overall, offset in zip(model.predictors, starts[0], starts[-1], offsets, strict=True):
         each, overall = (eta - (0.0 if offset is None else offset) for eta in (each, overall))
         if predictor.link.unitless:

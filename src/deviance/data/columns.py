@@ -12,9 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from deviance.arrays import Array, Integers, Mask, Selection
-from deviance.data.levels import EXACT_UP_TO, LOGICAL_LEVELS, date_label, merged_levels, spelt_value
-from deviance.data.levels import label as label
-from deviance.data.levels import parse_numbers as parse_numbers
+from deviance.data.levels import EXACT_UP_TO, LOGICAL_LEVELS, date_label, label, merged_levels, spelt_value
 from deviance.errors import DataError
 
 Origin: TypeAlias = Literal["text", "declared", "logical"]

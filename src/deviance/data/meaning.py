@@ -68,6 +68,4 @@ class Meaning:
             "durations": "Give durations, or numbers of days.",
             "numbers": "Give numbers in the units of the fit, and leave missing ones empty.",
         }
-        return DataError(
-            f"The model was fitted to {self.kind} in {name}, but the new rows hold {found}. {advice[self.kind]}"
-        )
+        return DataError(f"The model was fitted to {self.kind} in {name}, but is given {found}. {advice[self.kind]}")

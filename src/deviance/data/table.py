@@ -30,7 +30,6 @@ class Table:
     row_name_columns: Collection[str] = ()
     # Whether the order of the rows is one that the user cannot get again.
     is_shuffled = False
-    times: Sequence[str] = ()
 
     def __init__(
         self,

@@ -15,7 +15,7 @@ from deviance.diagnostics.added import Candidate, Gain, Linearized, least_pvalue
 from deviance.diagnostics.evidence import Effect, Evidence
 from deviance.diagnostics.verdicts import ALPHA, Check, update
 from deviance.errors import listed
-from deviance.families.links import UNIT
+from deviance.families.links import LINKS, UNIT
 from deviance.formula.terms import Formula, read_formula, spelt
 
 NAME, TEST = "mean_structure", "score tests of added terms"
@@ -182,7 +182,8 @@ def _best_link(evidence: Evidence) -> _Link | None:
         return None
     base, found = evidence.baseline.fitted, []
     for name in _LINKS[family.means == UNIT or bool(family.levels)]:
-        if name != family.link.name and (trial := evidence.trial(link=name)) and not trial.fitted.estimate.rows_on_edge:
+        is_other = not family.link.is_same(LINKS[name])
+        if is_other and (trial := evidence.trial(link=name)) and not trial.fitted.estimate.rows_on_edge:
             found.append(
                 _Link(name, 2 * (trial.fitted.estimate.criterion - base.estimate.criterion) / base.cases.nobs, trial)
             )

@@ -83,7 +83,7 @@ def with_levels_counted(problem: Problem) -> Problem:
     if not (len(problem.layout.absorbed) and problem.may_diverge):
         return problem
     family, pool = problem.family, problem.rows.pool
-    centre = [np.float64(guess) for guess in family.starts(pool.response, pool.response)[-1]]
+    centre = [np.float64(guess) for guess in family.starts.guesses(pool.response, pool.response)[-1]]
 
     def objections(block: Block) -> Array:
         """For each end and each indicator, the number of its rows that would lose there; 1 for other columns."""

@@ -51,7 +51,11 @@ class Scoring(NamedTuple):
 def scoring_step(problem: Problem) -> Scoring | None:
     """From means between each y and their average. None unless the step is so well conditioned that it settles rank."""
     family, layout = problem.family, problem.layout
-    if problem.has_fixed or (shrinkage := family.shrinkage(problem.rows.pool.response)) is None:
+    if (
+        problem.has_fixed
+        or not (shrink := family.starts.shrinkage)
+        or not (shrinkage := shrink(problem.rows.pool.response))
+    ):
         return None
 
     def sums(block: Block) -> tuple[Any, Array]:
@@ -89,12 +93,12 @@ def family_starts(problem: Problem) -> list[Array]:
     """The family's guesses that give valid means, the best first; or, if none does, a point that does."""
     family = problem.family
     pool = problem.rows.pool.response if family.is_concave else _quantiles(problem)
-    starts = regressed(problem, lambda block: family.starts(block.response, pool))
+    starts = regressed(problem, lambda block: family.starts.guesses(block.response, pool))
     if problem.is_quadratic:
         return starts[:1]
     values = [problem.at(start, Order.VALUE).value for start in starts]
     valid = [starts[j] for j in np.argsort(np.negative(values)) if isfinite(values[j])]
-    return valid or [_repaired(problem, starts[-1], float(family.starts(pool, pool)[-1][0]))]
+    return valid or [_repaired(problem, starts[-1], float(family.starts.guesses(pool, pool)[-1][0]))]
 
 
 def _quantiles(problem: Problem) -> Response:

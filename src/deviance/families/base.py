@@ -13,6 +13,7 @@ from deviance.families.links import LOG, REALS, BaseLink, Interval, as_link
 from deviance.families.readers import Reader
 from deviance.families.response import Response
 from deviance.families.stages import Eta, Pairs, Stages, information_of, without_last
+from deviance.families.starts import Starts, zero
 from deviance.families.support import NUMBERS, Support
 
 # Names for the dispersion, and the power of it that each stands for.
@@ -81,8 +82,6 @@ class Family:
     discrete = False
     has_trials = False
     reader = Reader()
-    # The attributes that `given` sets. Saved models store them under these names.
-    learns: tuple[str, ...] = ()
     has_likelihood = True
     # Whether the log-likelihood is `saturated_loglik` less the deviance over 2 phi.
     has_saturated_form = False
@@ -130,6 +129,10 @@ class Family:
             )
         return self
 
+    def is_same(self, other: Family) -> bool:
+        """Whether it is the same distribution, or for a quasi family the same variance, under whatever link."""
+        return (self.title, self.fixed_parameters) == (other.title, other.fixed_parameters)
+
     def nests(self, other: Family) -> int | None:
         """None if `other` is no special case of this family; else how many parameters it puts on a boundary."""
         other = other.without_modelled_spread()
@@ -151,6 +154,10 @@ class Family:
     @property
     def predictors(self) -> tuple[Predictor, ...]:
         return (Predictor("mean", self.link),)
+
+    @property
+    def starts(self) -> Starts:
+        return Starts(self.link, self.means, (zero,) * (len(self.predictors) - 1))
 
     @property
     def is_concave(self) -> bool:
@@ -229,10 +236,6 @@ class Family:
         """Where phi is estimated: two derivatives of the saturated log-likelihood by log phi."""
         raise NotImplementedError
 
-    def dispersion_guesses(self, pool: Response) -> list[float]:
-        """Where phi is estimated: values near which its likelihood may have another maximum than the usual one."""
-        return []
-
     def repeats(self, response: Response) -> PerRow:
         """How many times its prior weight makes each row's log-probability count in the log-likelihood."""
         return 1.0 if self.row_weights(response) is None else response.weight
@@ -264,33 +267,6 @@ class Family:
                 break
             rows, trial, step = rows[going], trial[going], step[going]
         return best
-
-    # Starting values
-
-    def starts(self, response: Response, pool: Response) -> list[list[PerRow]]:
-        """Guesses at each predictor for the rows of `response`; `pool` is a sample of all rows.
-
-        The engine regresses each guess on the design and starts from the best.
-        """
-        low, high = max(self.means[0], self.link.means[0]), min(self.means[1], self.link.means[1])
-        inside = pool.y[(pool.y > low) & (pool.y < high)]
-        centre = pool.average(pool.y)
-        if not low < centre < high:
-            centre = float(inside.mean()) if len(inside) else min(low + 1, (low + high) / 2)
-        floor, ceiling = (low + inside.min(initial=centre)) / 2, (high + inside.max(initial=centre)) / 2
-        rest = self.other_starts(pool)
-        return [[self.link(mu), *rest] for mu in (self.guess(response, floor, ceiling), np.float64(centre))]
-
-    def guess(self, response: Response, floor: float, ceiling: float) -> PerRow:
-        """A valid mean near each y."""
-        return np.minimum(np.maximum(response.y, floor), ceiling)
-
-    def shrinkage(self, pool: Response) -> tuple[float, float] | None:
-        """(a, b) such that one step of iterated least squares from the means a y + b lands near the only peak."""
-        return None
-
-    def other_starts(self, pool: Response) -> list[float]:
-        return [0.0] * (len(self.predictors) - 1)
 
     # Limits, where estimates are infinite
 

@@ -16,6 +16,7 @@ from deviance.families.links import LOGIT, REALS, UNIT, BaseLink, Interval
 from deviance.families.readers import Levels, OrderedLevels
 from deviance.families.response import Response
 from deviance.families.stages import Eta, Stages
+from deviance.families.starts import CategoryStarts, Starts
 from deviance.families.support import Support
 
 
@@ -39,10 +40,6 @@ class _Categorical(Family):
     @property
     def is_concave(self) -> bool:
         return self.link.is_log_concave
-
-    def _shares(self, pool: Response) -> Array:
-        counts = np.bincount(pool.y, pool.weights, len(self.levels))
-        return np.asarray((counts / counts.sum() * len(pool.y) + 0.5) / (len(pool.y) + len(counts) / 2))
 
     def saturated(self, response: Response, eta: Eta) -> PerRow:
         return 0.0
@@ -96,9 +93,9 @@ class Multinomial(_Categorical):
         _, odds = self._odds(eta)
         return np.moveaxis(odds / odds.sum(axis=0), 0, -1)
 
-    def starts(self, response: Response, pool: Response) -> list[list[PerRow]]:
-        shares = self._shares(pool)
-        return [list(np.log(shares[1:] / shares[0]))]
+    @property
+    def starts(self) -> Starts:
+        return CategoryStarts(self.link, self.means, n_levels=len(self.levels))
 
     def margins(self, response: Response) -> list[Margin]:
         """Each level's log odds against the level that the row has."""
@@ -167,8 +164,9 @@ class Ordinal(_Categorical):
         from_below, from_above = np.diff(below, prepend=0, append=1), -np.diff(above, prepend=1, append=0)
         return np.where(np.insert(below, 0, 0, axis=-1) > 0.5, from_above, from_below) + 0.0
 
-    def starts(self, response: Response, pool: Response) -> list[list[PerRow]]:
-        return [[0.0, *self.link(np.cumsum(self._shares(pool))[:-1])]]
+    @property
+    def starts(self) -> Starts:
+        return CategoryStarts(self.link, self.means, n_levels=len(self.levels), is_ordered=True)
 
     def margins(self, response: Response) -> list[Margin]:
         """The thresholds above and below each row's level, less its location."""

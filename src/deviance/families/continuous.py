@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from deviance.families.readers import SurvivalTimes
 from deviance.families.response import Response
 from deviance.families.special import gamma_excess
 from deviance.families.stages import Eta, Jet, Stages, through
+from deviance.families.starts import Starts, log_weibull_shape
 from deviance.families.support import POSITIVE_NUMBERS
 
 
@@ -135,9 +137,9 @@ class Weibull(TwoParameterFamily):
     def saturated(self, response: Response, eta: Eta) -> PerRow:
         return (1.0 if response.event is None else response.event) * (self.log_parameter(eta) - np.log(response.y) - 1)
 
-    def other_starts(self, pool: Response) -> list[float]:
-        spread = np.log(pool.y).std()
-        return [] if self.fixed else [-float(np.log(spread)) if spread > 0 else 0.0]
+    @property
+    def starts(self) -> Starts:
+        return replace(super().starts, others=() if self.fixed else (log_weibull_shape,))
 
     def mean(self, eta: Eta) -> PerRow:
         return self.link.inverse(eta[0]) * special.gamma(1 + np.exp(-self.log_parameter(eta)))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
 
-from deviance.arrays import PerRow, dot
+from deviance.arrays import PerRow
 from deviance.families.base import ExponentialForm, Family, TwoParameterFamily, stats
 from deviance.families.exponential import PowerVariance
 from deviance.families.links import POSITIVE, BaseLink
@@ -15,6 +16,7 @@ from deviance.families.readers import CountsOrRates
 from deviance.families.response import Response
 from deviance.families.special import by_count, excess_step, factorial_excess, log_ratio, squarable_exp
 from deviance.families.stages import Eta, Pairs, Stages, through
+from deviance.families.starts import Starts, by_overdispersion, near_count
 from deviance.families.support import COUNTS
 
 
@@ -30,8 +32,9 @@ class Counts(Family):
     def constant(self, response: Response) -> PerRow:
         return -by_count(lambda y: special.gammaln(y + 1), response.y)
 
-    def guess(self, response: Response, floor: float, ceiling: float) -> PerRow:
-        return np.minimum(response.y + 0.5 / response.trials, ceiling)  # its logarithm is nearly unbiased
+    @property
+    def starts(self) -> Starts:
+        return replace(super().starts, near=near_count)
 
 
 class Poisson(Counts, PowerVariance):
@@ -46,13 +49,10 @@ class Poisson(Counts, PowerVariance):
     def is_rate(self) -> bool:
         return self.reader.is_rate
 
-    def shrinkage(self, pool: Response) -> tuple[float, float] | None:
-        """The more the counts vary beyond chance, the more each says about its own mean."""
-        if self.is_rate or not (self.is_canonical and 0 < (centre := pool.average(pool.y)) < 200):
-            return super().shrinkage(pool)
-        excess = (dot(pool.y, pool.y) / len(pool.y) / centre - 1) / centre - 1
-        share = 1 / (2 + max(excess, 0) / 2)
-        return 1 - share, share * centre
+    @property
+    def starts(self) -> Starts:
+        starts = super().starts
+        return replace(starts, shrinkage=by_overdispersion) if self.is_canonical and not self.is_rate else starts
 
     def saturated_loglik(self, response: Response, phi: float) -> PerRow:
         return -response.weight / response.trials * by_count(factorial_excess, np.rint(response.y * response.trials))

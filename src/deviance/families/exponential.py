@@ -5,6 +5,8 @@ The mean's estimate does not depend on φ, so they have one linear predictor unl
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +16,7 @@ from deviance.families.base import Family, Predictor
 from deviance.families.links import LOG, POSITIVE, BaseLink, Link, as_link
 from deviance.families.response import Response
 from deviance.families.stages import Eta, Jet, Pairs, Stages, information_of, through
+from deviance.families.starts import Starts, halfway, halfway_unless_skewed, log_dispersion, zero
 from deviance.families.support import POSITIVE_NUMBERS
 
 _TINY = 1e-300
@@ -32,9 +35,9 @@ class ExponentialDispersion(Family):
     def reports_observed(self) -> bool:  # type: ignore[override]
         return self.is_canonical  # the two informations then agree
 
-    def shrinkage(self, pool: Response) -> tuple[float, float] | None:
-        """Halfway to the average. Under the canonical link the likelihood is concave."""
-        return (0.5, pool.average(pool.y) / 2) if self.is_canonical else None
+    @property
+    def starts(self) -> Starts:
+        return replace(super().starts, shrinkage=halfway if self.is_canonical else None)
 
     def variance_function(self, mu: PerRow) -> PerRow:
         raise NotImplementedError
@@ -101,10 +104,9 @@ class PowerVariance(ExponentialDispersion):
         log_mu, slope, _ = self.link.log_mean(eta[0])
         return {(0, 0): slope * slope * (1.0 if self.power == 2 else np.exp((2 - self.power) * log_mu))}
 
-    def shrinkage(self, pool: Response) -> tuple[float, float] | None:
-        """From far above a small y, Newton's method would come down by only a constant factor at each step."""
-        halfway = super().shrinkage(pool)
-        return None if halfway and ((pool.y > 0) & (pool.y < halfway[1] / 100)).any() else halfway
+    @property
+    def starts(self) -> Starts:
+        return replace(super().starts, shrinkage=halfway_unless_skewed if self.is_canonical else None)
 
     def variance_function(self, mu: PerRow) -> PerRow:
         return mu**self.power
@@ -210,10 +212,10 @@ class ModelledDispersion(Family):
     def deviance(self, response: Response, eta: Eta) -> PerRow:
         return self.base_at(eta).deviance(response, eta) * np.exp(-self.log_phi(eta, response))
 
-    def other_starts(self, pool: Response) -> list[float]:
-        centre = pool.average(pool.y)
-        phi = np.mean(pool.weight * (pool.y - centre) ** 2) / self.base.variance_function(centre)
-        return [float(np.log(phi)) if phi > 0 else 0.0]
+    @property
+    def starts(self) -> Starts:
+        phi = partial(log_dispersion, self.base.variance_function)
+        return replace(self.base.starts, others=(phi, *[zero] * (len(self.predictors) - 2)), shrinkage=None)
 
     def variance(self, eta: Eta, response: Response) -> PerRow:
         return np.exp(self.log_phi(eta, response)) * self.base_at(eta).variance(eta, response)

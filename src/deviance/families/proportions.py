@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from deviance.families.readers import GroupedSuccesses, Successes
 from deviance.families.response import Response
 from deviance.families.special import excess_step, factorial_excess, log_choose, squarable_exp, trigamma
 from deviance.families.stages import Eta, Pairs, Stages, information_of, without_last
+from deviance.families.starts import Starts, log_beta_precision, near_proportion
 from deviance.families.support import OPEN_PROPORTIONS, PROPORTIONS
 
 
@@ -30,8 +32,9 @@ class Trials(Family):
     def classes(self) -> tuple[str, ...]:
         return self.reader.outcomes
 
-    def guess(self, response: Response, floor: float, ceiling: float) -> PerRow:
-        return (response.trials * response.y + 0.125) / (response.trials + 0.25)  # about a first scoring step
+    @property
+    def starts(self) -> Starts:
+        return replace(super().starts, near=near_proportion)
 
 
 class Binomial(Trials, ExponentialDispersion):
@@ -112,9 +115,9 @@ class _BetaShapes(TwoParameterFamily):
         """Of the underlying proportion."""
         return self.link.inverse(eta[0]) * self.link.complement(eta[0]) / (1 + np.exp(self.log_parameter(eta)))
 
-    def other_starts(self, pool: Response) -> list[float]:
-        mean, variance = pool.y.mean(), pool.y.var()
-        return [] if self.fixed else [float(np.log(max(mean * (1 - mean) / variance - 1, 1))) if variance else 0.0]
+    @property
+    def starts(self) -> Starts:
+        return replace(super().starts, others=() if self.fixed else (log_beta_precision,))
 
 
 class Beta(_BetaShapes):

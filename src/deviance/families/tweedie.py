@@ -17,12 +17,10 @@ from deviance.families.links import BaseLink
 from deviance.families.response import Response
 from deviance.families.special import by_count, gamma_excess
 from deviance.families.stages import Eta, Jet, Stages
+from deviance.families.starts import Starts, TweedieStarts
 from deviance.families.support import NON_NEGATIVE, POSITIVE_NUMBERS
 
 POWERS = (1.001, 1.999)
-_MOST_MULTIPLES = 1000  # of a unit; beyond that, even the lowest power blurs them
-_OFF_LATTICE = 0.05  # share of the unit by which a multiple may be off
-_NEAR_POISSON = -5.5  # a power of 1.005, on its own scale
 
 
 class Tweedie(PowerVariance):
@@ -35,7 +33,6 @@ class Tweedie(PowerVariance):
     def __init__(self, power: float | None = None, link: str | BaseLink | None = None) -> None:
         super().__init__(link)
         self.is_estimated = power is None
-        self.learns = ("power",) if self.is_estimated else ()
         self.power = 1.5 if power is None else positive_number(power, "The power")
         if self.power < 1:
             raise FormulaError(f"There is no Tweedie distribution with a power between 0 and 1, such as {power}.")
@@ -59,10 +56,14 @@ class Tweedie(PowerVariance):
         return _ModelledPower(self) if self.is_estimated else None
 
     def given(self, parameters: Mapping[str, float]) -> Family:
-        return self.changed(power=parameters["power"], _joint_dispersion=(parameters["phi"],))
+        joint = (parameters["phi"],) if "phi" in parameters else ()
+        return self.changed(power=parameters["power"], _joint_dispersion=joint)
 
-    def dispersion_guesses(self, pool: Response) -> list[float]:
-        return [*self._joint_dispersion, *_lattice(pool)]
+    @property
+    def starts(self) -> Starts:
+        return TweedieStarts(
+            self.link, self.means, exposure_power=self.power - 1, joint_dispersion=self._joint_dispersion
+        )
 
     @property
     def exposure_power(self) -> float | None:
@@ -79,17 +80,6 @@ class Tweedie(PowerVariance):
     def distribution_at(self, mu: PerRow, phi: PerRow) -> Any:
         p = self.power
         return CompoundPoisson(mu ** (2 - p) / (phi * (2 - p)), (2 - p) / (p - 1), phi * (p - 1) * mu ** (p - 1))
-
-
-def _lattice(pool: Response) -> list[float]:
-    """The unit of which all responses are multiples, if there is one.
-
-    Near a power of 1 the distribution is phi times a Poisson count, so the likelihood has a spike at that phi.
-    """
-    values = np.union1d(pool.y * pool.weight, [0.0])
-    if len(values) < 2 or values[-1] > _MOST_MULTIPLES * (unit := np.diff(values).min()):
-        return []
-    return [float(unit)] if np.abs(values / unit - np.rint(values / unit)).max() < _OFF_LATTICE else []
 
 
 def _series(y: PerRow, phi: PerRow, p: PerRow) -> Jet:
@@ -165,13 +155,6 @@ class _ModelledPower(ModelledDispersion):
     def base_at(self, eta: Eta) -> ExponentialDispersion:
         place = eta[2] if np.ndim(eta[2]) == 2 else np.ravel(eta[2])[0]  # one for each draw, or one in all
         return self.base.changed(power=_POWER.link.inverse(place))
-
-    def other_starts(self, pool: Response) -> list[float]:
-        return [*super().other_starts(pool), 0.0]
-
-    def starts(self, response: Response, pool: Response) -> list[list[PerRow]]:
-        starts = super().starts(response, pool)
-        return [[starts[0][0], np.log(unit), _NEAR_POISSON] for unit in _lattice(pool)] + starts
 
     def derivatives(self, response: Response, eta: Eta) -> Stages:
         h, n = 1e-3, len(response.y)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +17,7 @@ from deviance.families.links import LOGIT, POSITIVE, BaseLink, as_link
 from deviance.families.response import Response
 from deviance.families.special import log_one_minus_exp, softplus
 from deviance.families.stages import Eta, Stages
+from deviance.families.starts import Starts, logit_positive, logit_structural_zero
 from deviance.families.support import COUNTS, POSITIVE_COUNTS
 
 
@@ -24,6 +27,7 @@ class _Modified(Family):
     support, means, discrete = COUNTS, POSITIVE, True
     is_modified = True
     label: str
+    zero_starts: tuple[Callable[[Response], float], ...] = ()
 
     def __init__(self, count: Family) -> None:
         if not isinstance(count, Counts):
@@ -83,15 +87,9 @@ class _Modified(Family):
     def distribution(self, eta: Eta, response: Response, phi: float) -> Any:
         return ZeroModified(self.count.distribution(eta, response, phi), self.chance_positive(eta))
 
-    def starts(self, response: Response, pool: Response) -> list[list[PerRow]]:
-        return [[*start, *self.zero_start(pool)] for start in self.count.starts(response, pool)]
-
-    def zero_start(self, pool: Response) -> list[float]:
-        return []
-
-
-def _share_of_zeros(pool: Response) -> float:
-    return (pool.average(pool.y == 0) * len(pool.y) + 0.5) / (len(pool.y) + 1)
+    @property
+    def starts(self) -> Starts:
+        return replace(starts := self.count.starts, others=starts.others + self.zero_starts, shrinkage=None)
 
 
 class Truncated(_Modified):
@@ -118,7 +116,7 @@ class Truncated(_Modified):
 class ZeroInflated(_Modified):
     """With chance pi a structural zero, and otherwise a count that may be zero too."""
 
-    label = "zero-inflated"
+    label, zero_starts = "zero-inflated", (logit_structural_zero,)
 
     def __init__(self, count: Family) -> None:
         super().__init__(count)
@@ -144,9 +142,6 @@ class ZeroInflated(_Modified):
     def _rescaling(self, eta: Eta) -> PerRow:
         return LOGIT.complement(eta[-1])
 
-    def zero_start(self, pool: Response) -> list[float]:
-        return [LOGIT(_share_of_zeros(pool) / 2)]
-
     def derivatives(self, response: Response, eta: Eta) -> Stages:
         stages, logit, last = self.count.derivatives(response, eta[:-1]), eta[-1], self.k
         count = np.fmax(next(stages), -np.inf)  # a structural zero may have a mean that overflows
@@ -171,7 +166,7 @@ class ZeroInflated(_Modified):
 class Hurdle(_Modified):
     """A logistic model for being positive, and a zero-truncated count for how much."""
 
-    label = "hurdle"
+    label, zero_starts = "hurdle", (logit_positive,)
 
     def __init__(self, count: Family) -> None:
         super().__init__(count)
@@ -185,9 +180,6 @@ class Hurdle(_Modified):
 
     def chance_positive(self, eta: Eta) -> PerRow:
         return LOGIT.inverse(eta[-1])
-
-    def zero_start(self, pool: Response) -> list[float]:
-        return [-LOGIT(_share_of_zeros(pool))]
 
     def derivatives(self, response: Response, eta: Eta) -> Stages:
         def if_positive(values: PerRow) -> PerRow:

@@ -15,8 +15,9 @@ from deviance.families.base import Family
 from deviance.formula.terms import updated_formula
 from deviance.inference import goodness, wald
 from deviance.inference.findings import Findings
-from deviance.inference.fitted import Fitted, fit_model
+from deviance.inference.fitted import Fitted, fit_model, with_rows
 from deviance.inference.prediction import Predictions, counts_to_predict
+from deviance.inference.results import Results
 from deviance.model.cases import Cases
 from deviance.model.model import Model
 from deviance.model.new_rows import Target, new_rows
@@ -27,15 +28,16 @@ if TYPE_CHECKING:
 MAX_VCOV = 20_000
 
 
+def warn_of_cautions(model: Model, cases: Cases) -> None:
+    for caution in (*model.cautions, *cases.dropped.outside_bands()):
+        warn(caution)
+
+
 class Modelled:
     """What a fit and a posterior have in common."""
 
-    def __init__(self, model: Model, cases: Cases) -> None:
-        self._model, self._cases = model, cases
-
-    def _warn_of_cautions(self) -> None:
-        for caution in (*self._model.cautions, *self._cases.dropped.outside_bands()):
-            warn(caution)
+    def __init__(self, model: Model, nobs: int) -> None:
+        self._model, self._nobs = model, nobs
 
     @property
     def formula(self) -> str:
@@ -52,7 +54,7 @@ class Modelled:
 
     @property
     def nobs(self) -> int:
-        return self._cases.nobs
+        return self._nobs
 
     def _by_row(self, values: Array, index: pd.Index, name: str) -> Any:
         if values.ndim == 1:
@@ -63,12 +65,17 @@ class Modelled:
 
 class Estimates(Modelled):
     def __init__(self, fitted: Fitted) -> None:
-        super().__init__(fitted.model, fitted.cases)
-        self._fitted = fitted
+        super().__init__(fitted.model, fitted.nobs)
+        self._results: Results = fitted
         self._findings = Findings.of(fitted)
-        self._warn_of_cautions()
+        warn_of_cautions(fitted.model, fitted.cases)
         if self._findings.separation:
             warn(self._findings.separation, SeparationWarning)
+
+    @property
+    def _fitted(self) -> Fitted:
+        """For the questions that need the rows."""
+        return with_rows(self._results)
 
     def update(self, formula: str | None = None, **arguments: Any) -> Self:
         """Fit again with some of `glm`'s arguments changed. In the formula, a dot stands for the old side.
@@ -94,20 +101,20 @@ class Estimates(Modelled):
     @property
     def coef(self) -> pd.Series:
         """The estimates: NaN for an aliased column, and infinite under separation."""
-        return self._series(self._fitted.estimate.coefficients, "estimate")
+        return self._series(self._results.estimate.coefficients, "estimate")
 
     @property
     def se(self) -> pd.Series:
-        return self._series(self._fitted.standard_errors, "se")
+        return self._series(self._results.standard_errors, "se")
 
     @property
     def statistic(self) -> pd.Series:
         """Each estimate over its standard error: t where the dispersion is estimated, and otherwise z."""
-        return self._series(wald.statistics(self._fitted), "statistic")
+        return self._series(wald.statistics(self._results), "statistic")
 
     @property
     def pvalues(self) -> pd.Series:
-        return self._series(wald.two_sided(wald.statistics(self._fitted), self._fitted.df_tests), "pvalue")
+        return self._series(wald.two_sided(wald.statistics(self._results), self._results.df_tests), "pvalue")
 
     @property
     def vcov(self) -> pd.DataFrame:
@@ -115,23 +122,23 @@ class Estimates(Modelled):
         at = np.flatnonzero(self._model.is_coefficient)
         if len(at) > MAX_VCOV:
             raise NotDefinedError(f"The covariance matrix of {len(at):,} coefficients is too large to form. Use se.")
-        known = np.where(self._fitted.estimate.is_finite[at], 1.0, np.nan)
-        return pd.DataFrame(self._fitted.covariance.matrix(at) * known * known[:, None], self._names, self._names)
+        known = np.where(self._results.estimate.is_finite[at], 1.0, np.nan)
+        return pd.DataFrame(self._results.covariance.matrix(at) * known * known[:, None], self._names, self._names)
 
     @property
     def dispersion(self) -> float:
         """Pearson's estimate of phi, or its known value."""
-        return self._fitted.dispersion
+        return self._results.dispersion
 
     @property
     def family_params(self) -> pd.Series:
         """Theta, precision, shape or power, whether given or estimated."""
-        return pd.Series({name: value for name, (value, _) in self._fitted.family_parameters().items()}, dtype=float)
+        return pd.Series({name: value for name, (value, _) in self._results.family_parameters().items()}, dtype=float)
 
     @property
     def family_params_se(self) -> pd.Series:
         """Their standard errors; NaN for one that was given, or is on its boundary."""
-        return pd.Series({name: se for name, (_, se) in self._fitted.family_parameters().items()}, dtype=float)
+        return pd.Series({name: se for name, (_, se) in self._results.family_parameters().items()}, dtype=float)
 
     # How the fit went
 
@@ -142,7 +149,7 @@ class Estimates(Modelled):
 
     @property
     def iterations(self) -> int:
-        return self._fitted.estimate.iterations
+        return self._results.estimate.iterations
 
     @property
     def aliased(self) -> list[str]:
@@ -158,30 +165,34 @@ class Estimates(Modelled):
 
     @property
     def df_residual(self) -> int:
-        return self._fitted.df_residual
+        return self._results.df_residual
 
     @property
     def n_params(self) -> int:
         """The k of AIC: the coefficients, and the dispersion and family parameters where they are estimated."""
-        return self._fitted.n_params
+        return self._results.n_params
 
     @property
     def deviance(self) -> float:
-        return self._fitted.deviance
+        return self._results.deviance
 
     @cached_property
     def _null(self) -> goodness.NullModel:
         return goodness.NullModel(self._fitted)
 
     @property
+    def _null_statistics(self) -> goodness.Null:
+        return self._null
+
+    @property
     def null_deviance(self) -> float:
         """Of the model with only the intercept and the offset."""
-        return self._null.deviance
+        return self._null_statistics.deviance
 
     @property
     def loglik(self) -> float:
         """The maximum of the log-likelihood, over the dispersion too; NaN for a quasi family."""
-        return self._fitted.loglik
+        return self._results.loglik
 
     @property
     def aic(self) -> float:
@@ -198,7 +209,7 @@ class Estimates(Modelled):
     @property
     def r2(self) -> pd.Series:
         """`deviance`, `mcfadden`, `cox_snell` and `nagelkerke`; the last three only for a discrete response."""
-        return pd.Series(goodness.r_squared(self._fitted, self._null), name="r2")
+        return pd.Series(goodness.r_squared(self._results, self._null_statistics), name="r2")
 
     # Rows
 
@@ -222,7 +233,7 @@ class Estimates(Modelled):
         had: "raise" refuses it, "missing" predicts NaN, and "baseline" takes it for the factor's first level.
         """
         require_choice("scale", scale, ("response", "link"))
-        predictions, target = Predictions(self._model, self._fitted.estimate), self._target(data, unknown)
+        predictions, target = Predictions(self._model, self._results.estimate), self._target(data, unknown)
         function = predictions.part(part, scale) if part else predictions.link if scale == "link" else predictions.mean
         values = predictions.evaluate(target, function, checked=data is not None, on_link_scale=scale == "link")
         return self._by_row(values, target.index, part or self._model.response)
@@ -238,8 +249,8 @@ class Estimates(Modelled):
         if self.family.levels:
             probabilities: pd.DataFrame = self.predict(data, unknown=unknown)
             return probabilities if values is None else probabilities[list(map(str, np.atleast_1d(values)))]
-        predictions, target = Predictions(self._model, self._fitted.estimate), self._target(data, unknown)
-        counts = counts_to_predict(self._fitted, values, trials)
+        predictions, target = Predictions(self._model, self._results.estimate), self._target(data, unknown)
+        counts = counts_to_predict(self._results, values, trials)
         found = predictions.evaluate(target, predictions.chances(counts, trials), checked=data is not None)
         return pd.DataFrame(found, target.index.view(), counts)
 
@@ -257,7 +268,7 @@ class Estimates(Modelled):
     def summary(self) -> Summary:
         from deviance.present.summary import summarize
 
-        with self._cases.seal.verified():
+        with self._fitted.cases.seal.verified():
             return summarize(self._fitted, self._null, self._findings)
 
     def __repr__(self) -> str:

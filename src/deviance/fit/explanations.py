@@ -30,7 +30,7 @@ class Explanations(Questions):
         from deviance.diagnostics.checking import run_checks
         from deviance.present.checks import Checks
 
-        with self._cases.seal.verified():
+        with self._fitted.cases.seal.verified():
             return Checks(*run_checks(self._fitted, self._findings, group, time))
 
     def without(self, rows: int | Sequence[int]) -> Self:
@@ -52,10 +52,10 @@ class Explanations(Questions):
             parameters["dispersion"] = self.dispersion
         return equation_of(
             self._model,
-            self._fitted.estimate.coefficients,
+            self._results.estimate.coefficients,
             parameters=parameters,
             numeric=estimates,
-            is_weighted=self._fitted.specification.weights is not None,
+            is_weighted=self._results.specification.weights is not None,
         )
 
     def describe(self, level: float = 0.95) -> Description:
@@ -88,7 +88,7 @@ class Explanations(Questions):
         from deviance.present.description import wald_estimates
         from deviance.present.plots.coefficients import coefficient_figure
 
-        return coefficient_figure(self._model, wald_estimates(self._fitted, level), exponentiate, ax)[0]
+        return coefficient_figure(self._model, wald_estimates(self._results, level), exponentiate, ax)[0]
 
     def report(
         self, path: str | os.PathLike[str], *, group: str | None = None, time: str | None = None, rows: bool = False
@@ -98,4 +98,4 @@ class Explanations(Questions):
 
         checks = self.check(group, time)
         page = report_of(self._fitted, self.summary(), checks, self.equation(), self.describe(), rows)
-        return page.write(path, self._cases.table.paths)
+        return page.write(path, self._fitted.cases.table.paths)

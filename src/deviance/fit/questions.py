@@ -40,9 +40,9 @@ class Questions(Estimates):
         their `se` is by the delta method.
         """
         if method == "wald":  # without looking up each name, of which there may be a million
-            limits = np.column_stack(wald.limits(self._fitted, level))[self._model.is_coefficient]
+            limits = np.column_stack(wald.limits(self._results, level))[self._model.is_coefficient]
         else:
-            limits = confidence_limits(self._fitted, self._names.tolist(), level, method)
+            limits = confidence_limits(self._results, self._names.tolist(), level, method)
         values = np.column_stack([self.coef, self.se, self.statistic, self.pvalues, limits])
         if exponentiate:
             with np.errstate(all="ignore"):
@@ -66,8 +66,8 @@ class Questions(Estimates):
             parameters: Only these. An estimated dispersion can be named too, as "dispersion" or "sigma".
             resamples: For the bootstrap, which draws rows, or clusters if there are any.
         """
-        names = default_names(self._fitted) if parameters is None else _listed(parameters)
-        limits = confidence_limits(self._fitted, names, level, method, resamples, seed)
+        names = default_names(self._results) if parameters is None else _listed(parameters)
+        limits = confidence_limits(self._results, names, level, method, resamples, seed)
         is_usual = parameters is None and len(names) == len(self._names)
         return frame(limits, self._names if is_usual else pd.Index(names, dtype=object), ("lower", "upper"))
 
@@ -95,7 +95,7 @@ class Questions(Estimates):
         """
         from deviance.inference.hypotheses import linear_test
 
-        return linear_test(self._fitted, hypotheses)
+        return linear_test(self._results, hypotheses)
 
     def goodness_of_fit(self) -> pd.DataFrame:
         """Pearson's statistic and the deviance, with a `pvalue` only where they follow a chi-squared distribution."""
@@ -161,8 +161,8 @@ class Questions(Estimates):
         from deviance.inference.intervals import intervals, weighted_target
 
         target = self._target(data, unknown)
-        target = weighted_target(self.family, self._fitted.specification, target, data, weights, kind)
-        values = intervals(self._fitted, target, kind, level, scale, checked=data is not None)
+        target = weighted_target(self.family, self._results.specification, target, data, weights, kind)
+        values = intervals(self._results, target, kind, level, scale, checked=data is not None)
         return interval_table(self._model, values, target.index)
 
     def simulate(self, n: int = 1, seed: Any = None) -> pd.DataFrame:
@@ -234,7 +234,7 @@ class Questions(Estimates):
     @property
     def null_loglik(self) -> float:
         """Of the model with only the intercept and the offset."""
-        return self._null.loglik
+        return self._null_statistics.loglik
 
     @property
     def saturated_loglik(self) -> float:

@@ -17,6 +17,7 @@ from deviance.data.progress import Progress
 from deviance.data.table import ArrowTable, Table
 from deviance.errors import collected_warnings, require_choice, warn
 from deviance.fit.questions import Questions
+from deviance.present.summary import Summary
 
 BATCH_ROWS = 250_000
 SUMMARY_PARTS = ("title", "setup", "coefficients", "measures", "notes")
@@ -31,7 +32,15 @@ class Saving(Questions):
     @property
     def _inputs(self) -> Sequence[str]:
         """The files that the model came from, which nothing may replace."""
-        return self._cases.table.paths
+        return self._fitted.cases.table.paths
+
+    def _summary_without_rows(self) -> Summary:
+        """Without the labels of separated rows, or the values that fell outside the bands of a `cut`."""
+        summary, findings = self.summary(), self._findings
+        outside = list(self._fitted.cases.dropped.outside_bands())
+        notes = [note for note in summary.notes if note not in outside]
+        plain = findings.without_rows().separation
+        return replace(summary, notes=[plain if plain and note == findings.separation else note for note in notes])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, without the rows that it was fitted to. `load` reads it.
@@ -41,9 +50,9 @@ class Saving(Questions):
         from deviance.storage import document
         from deviance.storage.fitted import fitted_entries
 
-        summary = self.summary()
+        summary = self._summary_without_rows()
         printed = {name: getattr(summary, name) for name in SUMMARY_PARTS}
-        entries = fitted_entries(self._fitted, self._null, self._findings)
+        entries = fitted_entries(self._results, self._null_statistics, self._findings.without_rows())
         document.write(Path(path), {**entries, "iterations": self.iterations, "summary": printed}, self._inputs)
 
     def predict_file(

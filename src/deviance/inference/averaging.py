@@ -21,7 +21,8 @@ def averaged(estimates: Array, errors: Array, weights: Array) -> tuple[Array, Ar
 
 def coefficients(fits: Sequence[Fitted], weights: Array) -> tuple[list[str], Array, Array]:
     """Names, estimates and standard errors. In a model that lacks a coefficient, it is 0 with no error."""
-    if len({(fitted.family.link.name, fitted.family.levels) for fitted in fits}) > 1:
+    first = fits[0].family
+    if not all(fitted.family.link.is_same(first.link) and fitted.family.levels == first.levels for fitted in fits):
         raise ComparisonError(
             "These fits have different links or levels, so their coefficients do not mean the same. "
             "Average their predictions instead, with predict()."

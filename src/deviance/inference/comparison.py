@@ -37,7 +37,7 @@ class Criterion:
             )
         if not name.startswith("q"):
             return Criterion(name, nobs)
-        if quasi and any(fitted.family.title != quasi[0] for fitted in fits):
+        if quasi and not all(fitted.family.is_same(family) for fitted in fits):
             raise ComparisonError(f"A {quasi[0]} fit can be compared only with others of that family. Refit the rest.")
         if not quasi and (not family.discrete or family.levels):
             raise ComparisonError(

@@ -9,14 +9,14 @@ import numpy as np
 
 from deviance.arrays import Array
 from deviance.errors import require_choice, warn
-from deviance.families.links import IDENTITY
 from deviance.inference import wald
-from deviance.inference.fitted import Fitted
+from deviance.inference.fitted import with_rows
 from deviance.inference.parameters import Parameter, parameters, require_known, with_dispersion
+from deviance.inference.results import Results
 
 
 def confidence_limits(
-    fitted: Fitted, names: Sequence[str], level: float, method: str | None, resamples: int = 2000, seed: Any = 0
+    fitted: Results, names: Sequence[str], level: float, method: str | None, resamples: int = 2000, seed: Any = 0
 ) -> Array:
     """(names, 2), each on its own scale. A positive parameter's Wald interval is that of its logarithm."""
     require_choice("method", method, (None, "profile", "wald", "bootstrap"))
@@ -27,10 +27,10 @@ def confidence_limits(
         warn_if_robust(fitted, "Profile intervals")
     method = method or ("wald" if fitted.specification.is_robust else "profile")
 
-    def limits_in(fit: Fitted, chosen: list[Parameter]) -> Array:
+    def limits_in(fit: Results, chosen: list[Parameter]) -> Array:
         ends = _limits(fit, [parameter.at for parameter in chosen], level, method, resamples, seed)
         for j, parameter in enumerate(chosen):
-            if parameter.link is not IDENTITY:
+            if parameter.link.effect != "difference":
                 ends[j] = parameter.value(ends[j])
         return ends
 
@@ -40,12 +40,12 @@ def confidence_limits(
         return ends
     found = dict(zip(chosen, ends, strict=True)) | (_wald_of_given(fitted, level) if method == "wald" else {})
     if others := [name for name in others if name not in found]:
-        known = parameters(fuller := with_dispersion(fitted))
+        known = parameters(fuller := with_dispersion(with_rows(fitted)))
         found.update(zip(others, limits_in(fuller, [known[name] for name in others]), strict=True))
     return np.array([found[name] for name in names])
 
 
-def _wald_of_given(fitted: Fitted, level: float) -> dict[str, Array]:
+def _wald_of_given(fitted: Results, level: float) -> dict[str, Array]:
     """For the parameters that a first stage estimated. This reads no rows."""
     found, fuller = {}, fitted.family.first_stage()
     for predictor in fuller.predictors if fuller else ():
@@ -57,16 +57,16 @@ def _wald_of_given(fitted: Fitted, level: float) -> dict[str, Array]:
     return found
 
 
-def _limits(fitted: Fitted, positions: list[int], level: float, method: str, resamples: int, seed: Any) -> Array:
+def _limits(fitted: Results, positions: list[int], level: float, method: str, resamples: int, seed: Any) -> Array:
     if method == "wald":
         return np.array(wald.limits(fitted, level)).T.take(positions, axis=0)
     from deviance.inference import bootstrap, profile
 
     if method == "profile":
-        return profile.limits(fitted, positions, level)
-    return bootstrap.limits(fitted, positions, level, resamples, seed)
+        return profile.limits(with_rows(fitted), positions, level)
+    return bootstrap.limits(with_rows(fitted), positions, level, resamples, seed)
 
 
-def warn_if_robust(fitted: Fitted, subject: str) -> None:
+def warn_if_robust(fitted: Results, subject: str) -> None:
     if fitted.specification.is_robust:
         warn(f"{subject} rest on the likelihood, so they ignore cov= and cluster=. Wald's use the robust errors.")

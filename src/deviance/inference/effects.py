@@ -116,7 +116,7 @@ def _measure(fitted: Fitted, scale: str, measure: str | None) -> str:
         raise NotDefinedError(f'On the link scale there are only differences. For a {measure}, use scale="response".')
     if measure == "odds_ratio" and not (family.levels or family.means == UNIT):
         raise NotDefinedError(f'The mean of a {family.title} model is no probability, so it has no odds. Use "ratio".')
-    natural = {"log": "ratio", "logit": "odds_ratio"}.get(family.link.name) if scale == "response" else None
+    natural = family.link.effect if scale == "response" and family.link.effect != "difference" else None
     return measure or natural or "difference"
 
 

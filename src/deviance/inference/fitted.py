@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from propcache.api import cached_property
@@ -12,12 +13,13 @@ from deviance.arrays import Array, Mask, PerRow
 from deviance.data.table import Table
 from deviance.design.covariance import Covariance
 from deviance.engine.rows import Block, Rows
-from deviance.errors import ConvergenceError, FormulaError, listed
+from deviance.errors import ConvergenceError, FormulaError, NotDefinedError, listed
 from deviance.estimation.estimate import Estimate, NoMaximumError, estimate
 from deviance.estimation.penalties import Jeffreys
 from deviance.estimation.problem import Problem
 from deviance.families.base import Family
 from deviance.families.stages import Eta
+from deviance.inference.results import Results
 from deviance.model.cases import Cases
 from deviance.model.model import Model
 from deviance.model.preparation import prepare
@@ -77,7 +79,7 @@ class Solution:
         usual = self.deviance / self.rows.total(lambda block: block.total(1.0))
         if not usual > 0:
             return usual
-        found = list(map(self._dispersion_near, [usual, *self.family.dispersion_guesses(self.rows.pool.response)]))
+        found = list(map(self._dispersion_near, [usual, *self.family.starts.dispersions(self.rows.pool.response)]))
         return max(found, key=self._loglik) if found[1:] else found[0]
 
     def _dispersion_near(self, phi: float) -> float:
@@ -107,21 +109,21 @@ class Solution:
 
 
 @dataclass(frozen=True)
-class Fitted:
-    specification: Specification
-    model: Model
+class Fitted(Results):
     cases: Cases
     _solution: Solution
-    # Family parameters that an earlier stage estimated, with their standard errors.
-    given: dict[str, tuple[float, float]] = field(default_factory=dict)
 
-    @property
-    def family(self) -> Family:
-        return self.model.family
-
-    @property
-    def estimate(self) -> Estimate:
-        return self._solution.estimate
+    @staticmethod
+    def of(
+        specification: Specification,
+        model: Model,
+        cases: Cases,
+        solution: Solution,
+        given: dict[str, tuple[float, float]] | None = None,
+    ) -> Fitted:
+        return Fitted(
+            specification, model, solution.estimate, cases.nobs, cases.n_clusters, given or {}, cases, solution
+        )
 
     @property
     def solution(self) -> Solution:
@@ -153,24 +155,6 @@ class Fitted:
 
         return self._submodel(free, solution.rows.transformed(held))
 
-    @property
-    def rank(self) -> int:
-        """The coefficients' degrees of freedom: the number that are not aliased."""
-        return round(float(self.estimate.edf.dot(self.model.is_coefficient)))
-
-    @property
-    def df_residual(self) -> int:
-        return self.cases.nobs - self.rank
-
-    @property
-    def n_params(self) -> int:
-        return round(float(self.estimate.edf.sum())) + (self.family.dispersion is None) + len(self.given)
-
-    @property
-    def df_tests(self) -> float:
-        """The degrees of freedom of Student's t in tests and intervals; infinite where the dispersion is known."""
-        return self.df_residual if self.family.dispersion is None else np.inf
-
     @cached_property
     def deviance(self) -> float:
         return self.solution.deviance
@@ -188,27 +172,30 @@ class Fitted:
         return pearson / self.df_residual if self.df_residual else np.nan
 
     @cached_property
+    def response_dispersion(self) -> float:
+        """That of maximum likelihood, since a few large residuals can make Pearson's many times too large.
+
+        The linear model keeps the estimate under which its intervals are exact.
+        """
+        if self.family.is_quadratic or not (self.family.has_likelihood and self.df_residual):
+            return self.dispersion
+        return self.solution.ml_dispersion
+
+    @cached_property
     def covariance(self) -> Covariance:
         if self.specification.is_robust:
             counts = self.cases.n_clusters, self.cases.nobs, self.df_residual
             return sandwich(self.solution.problem, self.estimate, self.specification.cov, *counts)
         return self.estimate.covariance.scaled(self.dispersion)
 
-    @cached_property
-    def standard_errors(self) -> Array:
-        """Of all parameters; NaN for those without a finite estimate."""
-        errors, estimate = np.sqrt(self.covariance.variances), self.estimate
-        errors[estimate.aliased if estimate.limit is None else ~estimate.is_finite] = np.nan
-        return np.asarray(errors)
 
-    def family_parameters(self) -> dict[str, tuple[float, float]]:
-        """Each one's value and standard error, which is NaN for one that was given."""
-        found = {name: (value, np.nan) for name, value in self.family.fixed_parameters.items()} | self.given
-        for at, predictor in self.model.schema.family_parameters:
-            with np.errstate(all="ignore"):
-                value, slope, _ = predictor.link.mean(self.estimate.coefficients[at])
-            found[predictor.name] = (float(value), float(abs(slope) * self.standard_errors[at]))
-        return found
+def with_rows(results: Results) -> Fitted:
+    if not isinstance(results, Fitted):
+        raise NotDefinedError(
+            "This needs the rows that the model was fitted to, and a saved model holds none. It gives its "
+            "estimates, Wald intervals and tests, and predictions for data that you hand it. For the rest, fit again."
+        )
+    return results
 
 
 def fit_model(specification: Specification, table: Table) -> Fitted:
@@ -225,12 +212,21 @@ def fit_prepared(specification: Specification, model: Model, cases: Cases) -> Fi
     if fuller := model.family.first_stage():
         found = _first_stage(specification, model, cases, fuller)
         given = {p.name: found[p.name] for p in fuller.predictors if p.source == "constant"}
-        model = replace(model, family=model.family.given({name: value for name, (value, _) in found.items()}))
-    fitted = Fitted(
+        family = model.family.given({name: value for name, (value, _) in found.items()})
+        if change := (family.exposure_power or 0) - (model.family.exposure_power or 0):
+            cases = replace(cases, rows=cases.rows.transformed(partial(_reweighted, change)))
+        model = replace(model, family=family)
+    fitted = Fitted.of(
         specification, model, cases, solved(Problem(cases.rows, model.family, penalties), model.names), given
     )
     fitted.covariance  # noqa: B018  # it may read the rows, so take it while they are surely unchanged
     return fitted
+
+
+def _reweighted(change: float, block: Block) -> Block:
+    """For a `change` in the power of the exposure that the weights hold."""
+    exposure = block.response.exposure
+    return block if exposure is None else replace(block, response=block.response.with_exposure(exposure, change))
 
 
 def with_constants(model: Model, rows: Rows, family: Family) -> tuple[Model, Rows]:
@@ -245,7 +241,7 @@ def _first_stage(
     specification: Specification, model: Model, cases: Cases, family: Family
 ) -> dict[str, tuple[float, float]]:
     fuller, rows = with_constants(model, cases.rows, family)
-    return Fitted(specification, fuller, cases, solved(Problem(rows, family), fuller.names)).family_parameters()
+    return Fitted.of(specification, fuller, cases, solved(Problem(rows, family), fuller.names)).family_parameters()
 
 
 def solved(problem: Problem, names: list[str], start: Array | None = None) -> Solution:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Protocol
+
 import numpy as np
 from propcache.api import cached_property
 
 from deviance.arrays import Mask
 from deviance.errors import ConvergenceError
 from deviance.inference.fitted import Fitted, Solution
+from deviance.inference.results import Results
 
 
 def aic(loglik: float, k: float) -> float:
@@ -20,6 +23,19 @@ def aicc(loglik: float, k: float, n: float) -> float:
 
 def bic(loglik: float, k: float, n: float) -> float:
     return float(k * np.log(n) - 2 * loglik)
+
+
+class Null(Protocol):
+    """The statistics of the null model."""
+
+    @property
+    def deviance(self) -> float: ...
+
+    @property
+    def loglik(self) -> float: ...
+
+    @property
+    def df_residual(self) -> int: ...
 
 
 class NullModel:
@@ -60,15 +76,15 @@ class NullModel:
         return self._fitted.cases.nobs - int(np.count_nonzero(self.free & self._fitted.model.is_coefficient))
 
 
-def deviance_explained(fitted: Fitted, null: NullModel) -> float:
+def deviance_explained(fitted: Results, null: Null) -> float:
     return 1 - fitted.deviance / null.deviance if null.deviance > 0 else np.nan
 
 
-def r_squared(fitted: Fitted, null: NullModel) -> dict[str, float]:
+def r_squared(fitted: Results, null: Null) -> dict[str, float]:
     """Those that compare likelihoods need probabilities: a density has units, and can exceed 1."""
     mcfadden = cox_snell = nagelkerke = np.nan
     if fitted.family.discrete and fitted.family.has_likelihood and null.loglik < -1e-12:
-        n = fitted.cases.nobs
+        n = fitted.nobs
         mcfadden = 1 - fitted.loglik / null.loglik
         cox_snell = -np.expm1(2 * (null.loglik - fitted.loglik) / n)
         nagelkerke = cox_snell / -np.expm1(2 * null.loglik / n)

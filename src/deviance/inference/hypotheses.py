@@ -15,7 +15,7 @@ from deviance.arrays import Array, Integers, all_finite, dot
 from deviance.design.covariance import triangle
 from deviance.errors import FormulaError, NotDefinedError, listed, suggestion
 from deviance.formula.syntax import Node, parse_expression, quoted
-from deviance.inference.fitted import Fitted
+from deviance.inference.results import Results
 
 MAX_RESTRICTIONS = 5000
 _MANY = 300  # restrictions, from which Cholesky's speed is worth its lost digits
@@ -42,7 +42,7 @@ class Test(NamedTuple):
 
 
 def wald_distance(
-    fitted: Fitted, at: Integers, combinations: Array | None = None, targets: Array | None = None
+    fitted: Results, at: Integers, combinations: Array | None = None, targets: Array | None = None
 ) -> float:
     """The squared distance of beta[at] @ combinations from the targets, in standard errors.
 
@@ -65,14 +65,14 @@ def wald_distance(
         return dot(gaps, gaps) / variance if (variance := dot(root[0], root[0])) else np.nan
     is_many = len(gaps) > _MANY
     upper, failed = linalg.lapack.dpotrf(root @ root.T) if is_many else (triangle(root), False)
-    least = 1e-7 if fitted.cases.n_clusters or is_many else 1e-14
+    least = 1e-7 if fitted.n_clusters or is_many else 1e-14
     if failed or not (np.abs(upper.diagonal()) > least * np.linalg.norm(root, axis=1)).all():
         return np.nan
     whitened, _ = linalg.lapack.dtrtrs(upper, gaps, trans=1)
     return dot(whitened, whitened)
 
 
-def linear_test(fitted: Fitted, hypotheses: Sequence[str]) -> Test:
+def linear_test(fitted: Results, hypotheses: Sequence[str]) -> Test:
     model, estimate = fitted.model, fitted.estimate
     positions = model.schema.coefficient_positions
     if not hypotheses or not all(isinstance(text, str) for text in hypotheses):

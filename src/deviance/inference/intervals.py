@@ -18,9 +18,9 @@ from deviance.families.response import Response
 from deviance.families.stages import Eta
 from deviance.formula.evaluate import Scope
 from deviance.inference import wald
-from deviance.inference.fitted import Fitted
 from deviance.inference.parameters import has_spread
 from deviance.inference.prediction import Predictions
+from deviance.inference.results import Results
 from deviance.model.frame import Frame
 from deviance.model.new_rows import Target
 from deviance.model.specification import Specification
@@ -28,7 +28,7 @@ from deviance.variance.delta import is_inverse_link, mean_slopes, predictor_cova
 
 
 def intervals(
-    fitted: Fitted,
+    fitted: Results,
     target: Target,
     kind: str = "confidence",
     level: float = 0.95,
@@ -80,7 +80,9 @@ def _with_weights(family: Family, specification: Specification, target: Target, 
     if not ((values > 0) & (values < np.inf)).all() or (family.has_trials and (values % 1).any()):
         raise DataError("The weights of new rows must be above 0, and whole if they are trials.")
     size = values if family.has_trials or family.is_rate else None
-    block = replace(target.rows.sample(target.rows.n).whole, response=Response(values * np.nan, values, size))
+    whole = target.rows.sample(target.rows.n).whole  # whose weights are those of the exposure, if any
+    response = Response(values * np.nan, values * whole.response.weight, size, exposure=whole.response.exposure)
+    block = replace(whole, response=response)
     return replace(target, rows=RowsInMemory(block))
 
 
@@ -90,7 +92,7 @@ def _stacked(*columns: PerRow) -> Array:
 
 @dataclass(frozen=True)
 class _Bands:
-    fitted: Fitted
+    fitted: Results
     predictions: Predictions
     covariance: Covariance
     level: float
@@ -140,12 +142,14 @@ class _Bands:
         slopes, every = mean_slopes(family, eta), range(len(eta))
         covariances = predictor_covariances(self.covariance, block, family, every)
         error = variance_along(slopes, covariances)
-        scatter = fitted.dispersion * family.variance(eta, response) * family.repeats(response) / response.weight
+        scatter = (
+            fitted.response_dispersion * family.variance(eta, response) * family.repeats(response) / response.weight
+        )
         se = np.sqrt(error + scatter)
         shifts = [np.nan_to_num(sum(covariances[min(k, j), max(k, j)] * slopes[j] for j in slopes) / se) for k in every]
 
         # An estimated spread widens the interval as Student's t does.
-        z, phi = wald.cutoff(self.level, np.inf), fitted.dispersion
+        z, phi = wald.cutoff(self.level, np.inf), fitted.response_dispersion
         if family.dispersion is None:
             phi *= (self.reach / z) ** 2
         elif has_spread(fitted):

@@ -76,7 +76,7 @@ class _Step:
         self.has_one_family = _has_one_family(small, large)
         if (boundaries := large.family.nests(small.family)) is None:
             raise self._refusal(f"its {small.family.title} family is no special case of the {large.family.title}")
-        if small.family.link.name != large.family.link.name:
+        if not small.family.link.is_same(large.family.link):
             raise self._refusal(f"their links differ, {small.family.link.name} and {large.family.link.name}")
         self.boundaries = boundaries
         ours, theirs = (fit.solution.source.sample(SAMPLE).whole for fit in (small, large))

@@ -12,6 +12,7 @@ from deviance.errors import FormulaError, suggestion
 from deviance.families.base import POWERS_OF_PHI
 from deviance.families.links import IDENTITY, BaseLink
 from deviance.inference.fitted import Fitted, fit_prepared, with_constants
+from deviance.inference.results import Results
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Parameter:
         return self.link(value ** (1 / self.power))
 
 
-def parameters(fitted: Fitted) -> dict[str, Parameter]:
+def parameters(fitted: Results) -> dict[str, Parameter]:
     """Those among the fit's own beta."""
     schema = fitted.model.schema
     found = {name: Parameter(name, at) for name, at in schema.coefficient_positions.items()}
@@ -44,23 +45,23 @@ def parameters(fitted: Fitted) -> dict[str, Parameter]:
     return found
 
 
-def default_names(fitted: Fitted) -> list[str]:
+def default_names(fitted: Results) -> list[str]:
     """The coefficients, and the family's parameters that were estimated."""
     model = fitted.model
     own = [predictor.name for _, predictor in model.schema.family_parameters]
     return [*model.schema.coefficient_positions, *own, *fitted.given]
 
 
-def has_spread(fitted: Fitted) -> bool:
+def has_spread(fitted: Results) -> bool:
     """Whether theta or its like is among the parameters. Two fits' deviances are then on different scales."""
     return any(predictor.spread for predictor in fitted.model.predictors)
 
 
-def has_dispersion_parameter(fitted: Fitted) -> bool:
+def has_dispersion_parameter(fitted: Results) -> bool:
     return fitted.family.dispersion is None and fitted.family.has_likelihood
 
 
-def require_known(fitted: Fitted, names: Sequence[str]) -> None:
+def require_known(fitted: Results, names: Sequence[str]) -> None:
     known = [*parameters(fitted), *fitted.given, *(POWERS_OF_PHI if has_dispersion_parameter(fitted) else ())]
     for name in set(names).difference(known):
         raise FormulaError(f"The model estimates no parameter {name!r}. {suggestion(name, known, 'parameters')}")

@@ -18,7 +18,8 @@ from deviance.families.links import IDENTITY
 from deviance.families.response import Response
 from deviance.families.stages import Eta
 from deviance.families.support import COUNTS
-from deviance.inference.fitted import Fitted, RowFunction
+from deviance.inference.fitted import RowFunction, with_rows
+from deviance.inference.results import Results
 from deviance.model.model import Model
 from deviance.model.new_rows import Target
 
@@ -170,7 +171,7 @@ def _magnitude(design: Design, b: Array) -> PerRow:
     return total
 
 
-def counts_to_predict(fitted: Fitted, values: object, trials: int) -> Integers:
+def counts_to_predict(fitted: Results, values: object, trials: int) -> Integers:
     family = fitted.family
     if not (family.discrete and family.has_likelihood):
         raise NotDefinedError(f"The {family.title} family gives no probabilities for single values.")
@@ -179,7 +180,7 @@ def counts_to_predict(fitted: Fitted, values: object, trials: int) -> Integers:
         if counts.dtype.kind not in "iuf" or counts.ndim > 1 or not COUNTS.allows(counts.astype(float)).all():
             raise DataError(f"The values must be counts (0, 1, 2, ...), not {values!r}.")
         return counts.astype(np.int64)
-    top = trials if family.has_trials else max(fitted.solution.rows.each(lambda block: block.response.y.max()))
+    top = trials if family.has_trials else max(with_rows(fitted).solution.rows.each(lambda b: b.response.y.max()))
     if top > MAX_COUNTS:
         raise DataError(f"The counts go up to {top:,.0f}, too many to list. Choose some with values=.")
     return np.arange(int(top) + 1)

@@ -67,7 +67,7 @@ def quantile_residuals(fitted: Fitted, rows: Rows, seed: Any = 0) -> Array:
 
     `rows` are the solution's, or a sample of them.
     """
-    family, phi, solution = fitted.family, fitted.dispersion, fitted.solution
+    family, phi, solution = fitted.family, fitted.response_dispersion, fitted.solution
 
     def ranges(block: Block) -> Array:
         """Each row's range of the distribution function; or, negated, that of the upper tail where it is far out."""

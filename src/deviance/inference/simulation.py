@@ -41,13 +41,15 @@ def simulate(fitted: Fitted, n: int = 1, seed: Any = None) -> Array:
     They are on the scale of `Response.y`: a proportion where there are trials, and the code of a category.
     """
     require_size(n, fitted.cases.rows.n)
-    if np.isnan(fitted.dispersion):
+    if np.isnan(fitted.response_dispersion):
         raise NotDefinedError("There are as many coefficients as rows, so the spread of new responses is unknown.")
     solution, generator, draws = fitted.solution, seeded(seed), []
     # The draws are made here, in the order of the rows, so that they do not depend on the threads.
     for response, eta in solution.rows.each(lambda block: (block.response, solution.eta(block))):
         rows = len(response.y)
         with np.errstate(all="ignore"):
-            distribution = fitted.family.distribution([per_row(e, rows) for e in eta], response, fitted.dispersion)
+            distribution = fitted.family.distribution(
+                [per_row(e, rows) for e in eta], response, fitted.response_dispersion
+            )
             draws.append((distribution.rvs(size=(n, rows), random_state=generator) / response.trials).T)
     return np.concatenate(draws)

@@ -9,7 +9,7 @@ from scipy import special
 
 from deviance.arrays import Array
 from deviance.errors import FormulaError
-from deviance.inference.fitted import Fitted
+from deviance.inference.results import Results
 
 
 def cutoff(level: float, df: float) -> float:
@@ -24,12 +24,12 @@ def two_sided(statistic: Array, df: float) -> Array:
     return np.asarray(2 * (special.ndtr(-np.abs(statistic)) if isinf(df) else special.stdtr(df, -np.abs(statistic))))
 
 
-def statistics(fitted: Fitted) -> Array:
+def statistics(fitted: Results) -> Array:
     with np.errstate(all="ignore"):  # an exact fit has standard errors of zero
         return fitted.estimate.coefficients / fitted.standard_errors
 
 
-def limits(fitted: Fitted, level: float) -> tuple[Array, Array]:
+def limits(fitted: Results, level: float) -> tuple[Array, Array]:
     reach = cutoff(level, fitted.df_tests) * fitted.standard_errors
     coefficients = fitted.estimate.coefficients
     return coefficients - reach, coefficients + reach

@@ -36,7 +36,6 @@ def prepare(specification: Specification, table: Table, *, has_priors: bool = Fa
         raise variables.dropped.all_rows_error(table.n_rows)
     nobs = variables.nobs
     model, clusters = _learn(family, variables, np.inf if has_priors else nobs)
-    table.times = [name for name, meaning in model.meanings.items() if meaning.kind in ("dates", "durations")]
     rows = RowsInMemory(variables.block(model, clusters))
     return model, Cases(rows, nobs, table, variables.left_out, variables.dropped, variables.seal, len(clusters))
 
@@ -52,7 +51,6 @@ def _prepare_partitioned(
     if not found.nobs:
         raise found.dropped.all_rows_error(table.n_rows)
     model, clusters = _learn(family, evaluator(found.examples), found.nobs)
-    table.times = [name for name, meaning in model.meanings.items() if meaning.kind in ("dates", "durations")]
     rows: Rows = StreamedRows(table, Coder(evaluator, model, clusters), found.left_out, {0: found.pool})
     rows = rows.sample(rows.n) if rows.n <= LOAD_ROWS else rows
     return model, Cases(rows, found.nobs, table, found.left_out, found.dropped, UNSEALED, len(clusters))

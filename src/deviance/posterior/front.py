@@ -15,7 +15,7 @@ from deviance.bayesian.predictive import Predictive, Quantity, in_pieces, interv
 from deviance.bayesian.priors import Prior
 from deviance.bayesian.sampling import Sampled, generator
 from deviance.errors import FormulaError, NotDefinedError, require_choice, suggestion, warn
-from deviance.fit.base import Modelled
+from deviance.fit.base import Modelled, warn_of_cautions
 from deviance.model.new_rows import Target, new_rows
 from deviance.present.noted import interval_table, response_table
 
@@ -39,10 +39,10 @@ class Posterior(Modelled):
     """Draws from a posterior, and the questions that they answer. `bayes` makes one."""
 
     def __init__(self, sampled: Sampled) -> None:
-        super().__init__(sampled.model, sampled.cases)
+        super().__init__(sampled.model, sampled.cases.nobs)
         self._sampled, self._predictive = sampled, Predictive(sampled)
         self._names = [parameter.name for parameter in sampled.parameters]
-        self._warn_of_cautions()
+        warn_of_cautions(sampled.model, sampled.cases)
 
     # Parameters
 
@@ -177,7 +177,7 @@ class Posterior(Modelled):
         from deviance.inference.comparable import Analysis
         from deviance.posterior.comparison import Candidate
 
-        return Candidate(Analysis(self._model, self._cases), lambda: self._cross_validation)
+        return Candidate(Analysis(self._model, self._sampled.cases), lambda: self._cross_validation)
 
     def loo(self) -> Loo:
         """Leave-one-out cross-validation by Pareto-smoothed importance sampling. `dv.compare` ranks by it."""
@@ -259,7 +259,7 @@ class Posterior(Modelled):
         from deviance.posterior.report import page
 
         parts = self.summary(), self.describe(), self.equation(), self.check(), self._loo
-        return page(self.formula, *parts, self.plot, self.plot_check).write(path, self._cases.table.paths)
+        return page(self.formula, *parts, self.plot, self.plot_check).write(path, self._sampled.cases.table.paths)
 
     def to_arviz(self, log_likelihood: bool = True) -> Any:
         """An `xarray.DataTree` of the draws, the response and each row's log-likelihood. It needs `arviz-base`."""

@@ -14,6 +14,7 @@ from deviance.inference.effects import marginal_effects
 from deviance.inference.findings import Findings
 from deviance.inference.fitted import Fitted
 from deviance.inference.grid import Variables
+from deviance.inference.results import Results
 from deviance.present.sentences import (
     MOST_SENTENCES,
     Description,
@@ -29,7 +30,7 @@ from deviance.present.text import number
 MOST_AVERAGES = 8
 
 
-def wald_estimates(fitted: Fitted, level: float) -> Estimates:
+def wald_estimates(fitted: Results, level: float) -> Estimates:
     return Estimates(fitted.estimate.coefficients, *wald.limits(fitted, level), f"{100 * level:g}% CI")
 
 

@@ -201,6 +201,10 @@ def model_notes(model: Model, cases: Cases) -> Iterator[str]:
     yield from cases.dropped.outside_bands()
     if times := [name for name, meaning in model.meanings.items() if meaning.kind in ("dates", "durations")]:
         yield f"Dates and times ({listed(times)}) are counted in days, dates from 1970-01-01: a slope is per day."
+    if cases.rows.pool.response.exposure is not None:
+        yield "The exposure also weighs the rows: the coefficients are those of the rate, weighted by its exposure."
+    if model.exposure and any(model.exposure in model.offset_nodes(k) for k in range(1, len(model.codings))):
+        yield "The log of the exposure is also an offset of the hurdle part, so its odds are per unit of exposure."
     yield from family.reader.notes(model.response)
     terms = [term for coding in model.codings if coding for term in coding.terms]
     baselines = {

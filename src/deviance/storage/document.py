@@ -12,7 +12,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from deviance import __version__
-from deviance.arrays import Array
 from deviance.data.files.writing import Output
 from deviance.errors import DataError
 from deviance.storage import migrations
@@ -94,14 +93,3 @@ def _plain(value: Any) -> Any:
 
 def _restored(entry: dict[str, Any]) -> Any:
     return float(entry["$number"]) if "$number" in entry else entry
-
-
-def matrix_entry(matrix: Array) -> Document:
-    """The order in memory is kept, since it decides how sums are rounded."""
-    return {"shape": matrix.shape, "by": "columns" if np.isfortran(matrix) else "rows", "values": matrix.ravel("A")}
-
-
-def matrix_from(entry: Document) -> Array:
-    return np.array(entry["values"], dtype=float).reshape(
-        entry["shape"], order="F" if entry["by"] == "columns" else "C"
-    )

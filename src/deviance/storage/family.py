@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -91,15 +91,10 @@ def changed(kind: str, name: Any) -> FormulaError:
     )
 
 
-def learned_entry(family: Family) -> Document:
-    """What the family took from the data."""
-    return asdict(family.reader) | {name: getattr(family, name) for name in family.learns}
-
-
 def with_learned(family: Family, entry: Document) -> Family:
+    """`entry` has the fields of its reader."""
     values = {name: tuple(value) if isinstance(value, list) else value for name, value in entry.items()}
-    reader = replace(family.reader, **{name: values[name] for name in asdict(family.reader)})
-    return family.changed(reader=reader, **{name: values[name] for name in family.learns})
+    return family.changed(reader=replace(family.reader, **values))
 
 
 def needed(kind: str, name: Any, argument: str) -> FormulaError:

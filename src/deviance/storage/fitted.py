@@ -2,47 +2,67 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import numpy as np
+from propcache.api import cached_property
 
-from deviance.errors import NotDefinedError, without_controls
+from deviance.design.covariance import Covariance
+from deviance.errors import without_controls
 from deviance.families.base import Family
 from deviance.families.links import BaseLink
 from deviance.formula.evaluate import Functions
 from deviance.inference.findings import Findings
-from deviance.inference.fitted import Fitted
-from deviance.inference.goodness import NullModel
+from deviance.inference.goodness import Null
+from deviance.inference.results import Results
 from deviance.storage.document import Document
 from deviance.storage.estimate import covariance_entry, covariance_from, estimate_entry, estimate_from
 from deviance.storage.model import model_entries, model_from
 
 
-class _Remains:
-    """Stands for something that held the rows. Asking for more than was saved says why that is not there."""
+@dataclass(frozen=True)
+class SavedResults(Results):
+    statistics: dict[str, float]
+    robust_covariance: Covariance | None
 
-    def __init__(self, **saved: Any) -> None:
-        vars(self).update(saved)
+    @property
+    def deviance(self) -> float:
+        return self.statistics["deviance"]
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):  # as pickle and copy ask
-            raise AttributeError(name)
-        raise NotDefinedError(
-            "This needs the rows that the model was fitted to, and a saved model holds none. It gives its "
-            "estimates, Wald intervals and tests, and predictions for data that you hand it. For the rest, fit again."
-        )
+    @property
+    def loglik(self) -> float:
+        return self.statistics["loglik"]
+
+    @property
+    def dispersion(self) -> float:
+        return self.statistics["dispersion"]
+
+    @property
+    def response_dispersion(self) -> float:
+        return self.statistics["response_dispersion"]
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        return self.robust_covariance or self.estimate.covariance.scaled(self.dispersion)
 
 
-def fitted_entries(fitted: Fitted, null: NullModel, findings: Findings) -> Document:
+class SavedNull(NamedTuple):
+    deviance: float
+    loglik: float
+    df_residual: int
+
+
+def fitted_entries(fitted: Results, null: Null, findings: Findings) -> Document:
     columns = zip(fitted.model.names, fitted.estimate.coefficients, fitted.standard_errors, strict=True)
     return {
         **model_entries(fitted.specification, fitted.model),
         "parameters": [{"name": name, "estimate": value, "se": se} for name, value, se in columns],
         "profiled": [{"name": name, "estimate": value, "se": se} for name, (value, se) in fitted.given.items()],
         "statistics": {
-            "nobs": fitted.cases.nobs,
-            "clusters": fitted.cases.n_clusters,
+            "nobs": fitted.nobs,
+            "clusters": fitted.n_clusters,
             "dispersion": fitted.dispersion,
+            "response_dispersion": fitted.response_dispersion,
             "deviance": fitted.deviance,
             "loglik": fitted.loglik,
             "null": {"deviance": null.deviance, "loglik": null.loglik, "df_residual": null.df_residual},
@@ -60,19 +80,16 @@ def fitted_entries(fitted: Fitted, null: NullModel, findings: Findings) -> Docum
 
 def fitted_from(
     saved: Document, family: Family | None, link: BaseLink | None, functions: Functions
-) -> tuple[Fitted, NullModel, Findings]:
+) -> tuple[Results, Null, Findings]:
     specification, model = model_from(saved, family, link, functions)
     if model.names != [without_controls(parameter["name"]) for parameter in saved["parameters"]]:
         raise ValueError("its parameters are not those of its formulas and family")
     statistics, found = saved["statistics"], saved["findings"]
-    cases: Any = _Remains(nobs=statistics["nobs"], n_clusters=statistics["clusters"])
-    solution: Any = _Remains(estimate=estimate_from(saved["solution"]))
-    null: Any = _Remains(**statistics["null"])
     profiled = {entry["name"]: (entry["estimate"], entry["se"]) for entry in saved["profiled"]}
-    fitted = Fitted(specification, model, cases, solution, profiled)
-    cached = {name: statistics[name] for name in ("dispersion", "deviance", "loglik")}
-    cached["standard_errors"] = np.array([parameter["se"] for parameter in saved["parameters"]], dtype=float)
-    if saved["robust_covariance"]:
-        cached["covariance"] = covariance_from(saved["robust_covariance"])
-    vars(fitted).update(cached)
+    estimate, robust = estimate_from(saved["solution"]), saved["robust_covariance"]
+    counts = statistics["nobs"], statistics["clusters"]
+    fitted = SavedResults(
+        specification, model, estimate, *counts, profiled, statistics, robust and covariance_from(robust)
+    )
+    null = SavedNull(**statistics["null"])
     return fitted, null, Findings(found["aliased"], found["separated"], found["boundaries"], found["separation"])

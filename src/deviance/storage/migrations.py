@@ -6,13 +6,36 @@ from typing import Any
 
 import numpy as np
 
+from deviance.formula.memory import LITERAL
 from deviance.storage.matrices import matrix_from, sparse_entry
 
 
 def to_version_2(model: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 does not say what its columns held, so new rows are taken as they come, as they were then."""
-    family, solution = {**model["family"], "values": None}, _solution_to_version_2(model["solution"])
-    return {**model, "columns": [], "family": family, "solution": solution}
+    """A model of version 1 predicts as it did then.
+
+    It does not say what its columns held, so new rows are taken as they come. Its exposure is only an offset of the
+    mean, its comparisons are literal, and its new responses have Pearson's dispersion.
+    """
+    profiled, statistics = {entry["name"] for entry in model["profiled"]}, model["statistics"]
+    learned = {name: value for name, value in model["response"]["learned"].items() if name not in profiled}
+    return {
+        **model,
+        "columns": [],
+        "from_matrix": _is_from_matrix(model),
+        "exposure": None,
+        "learned": {**model["learned"], LITERAL: True},
+        "response": {**model["response"], "learned": learned},
+        "family": {**model["family"], "values": None},
+        "statistics": {**statistics, "response_dispersion": statistics["dispersion"]},
+        "solution": _solution_to_version_2(model["solution"]),
+    }
+
+
+def _is_from_matrix(model: dict[str, Any]) -> bool:
+    """The columns of a matrix were always called x0, x1, ..."""
+    formula, *others = model["formulas"].values()
+    is_plain = not others and not any("levels" in variable for variable in formula["variables"])
+    return is_plain and all(term["variables"] == [f"x{j}"] for j, term in enumerate(formula["terms"]))
 
 
 def _solution_to_version_2(entry: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from typing import Any
 
 from deviance.families.base import Family
@@ -20,7 +21,6 @@ from deviance.storage.family import (
     changed,
     family_entry,
     family_from,
-    learned_entry,
     needed,
     require_same_family,
     with_learned,
@@ -38,7 +38,7 @@ def model_entries(specification: Specification, model: Model) -> Document:
     return {
         "call": {"formula": str(specification.formula), **{name: _argument(value) for name, value in given.items()}},
         "family": family_entry(as_family(specification.family, specification.link), model.family),
-        "response": {"name": model.response, "learned": learned_entry(model.family)},
+        "response": {"name": model.response, "learned": asdict(model.family.reader)},
         "formulas": {source: _coding_entry(coding) for source, coding in codings.items()},
         "offsets": [node.text for node in model.offsets],
         "exposure": model.exposure and model.exposure.text,
@@ -92,6 +92,8 @@ def model_from(
     )
     family = with_learned(specification.full_family(), saved["response"]["learned"])
     codings = {source: _coding_from(entry) for source, entry in saved["formulas"].items()}
+    if profiled := {entry["name"]: entry["estimate"] for entry in saved["profiled"]}:
+        family = family.given(profiled)
     require_same_family(saved["family"], family)
     model = Model(
         family,
@@ -102,8 +104,8 @@ def model_from(
         saved["learned"],
         functions,
         meanings_from(saved["columns"]),
-        saved.get("from_matrix", False),
-        saved.get("exposure") and parse_expression(saved["exposure"]),
+        saved["from_matrix"],
+        saved["exposure"] and parse_expression(saved["exposure"]),
     )
     for call in _own_calls(model):
         probes = model.learned.get(call.text)  # format version 1 has none

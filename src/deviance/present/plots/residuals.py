@@ -166,7 +166,7 @@ def _rootogram(shown: Shown, ax: Any) -> str:
     low = 0 if low < MOST_BARS / 2 else low
     width = np.ceil((high - low + 1) / MOST_BARS)
     edges = np.arange(low - 1, high + width, width)
-    distribution = shown.family.distribution(shown.eta, shown.response, shown.fitted.dispersion)
+    distribution = shown.family.distribution(shown.eta, shown.response, shown.fitted.response_dispersion)
     expected = np.sqrt(np.maximum(np.diff([distribution.cdf(edge).sum() for edge in edges]), 0))
     observed = np.sqrt(np.diff([(counts <= edge).sum() for edge in edges]))
     centres = edges[1:] - (width - 1) / 2

@@ -198,7 +198,7 @@ def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
 @pytest.mark.parametrize("file", sorted(SAVED.glob("v*.json")), ids=lambda file: file.stem)
 def test_files_of_every_version_still_open(file):
     """The files are never written again. Beside each are rows, and what the fit itself predicted for them."""
-    loaded, rows = dv.load(file), pd.read_csv(file.with_suffix(".csv"), float_precision="round_trip")
+    loaded, rows = dv.load(file), dv.read(file.with_suffix(".csv"))
     stored = json.loads(file.read_text())["model"]
     np.testing.assert_allclose(loaded.predict(rows), rows.filter(like="predicted").squeeze(axis=1), rtol=1e-12)
     if "upper" in rows:

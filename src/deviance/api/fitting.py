@@ -44,7 +44,7 @@ def glm(
             Like the next three, a column's name, an expression or an array.
         frequencies: How often each row occurred.
         offset: Added to the linear predictor.
-        exposure: Its logarithm is added to the linear predictor.
+        exposure: Its logarithm is added to the linear predictor, and to a hurdle's. It also weighs a Tweedie's rows.
         zero_inflation: A one-sided formula for the chance of a structural zero.
         hurdle: A one-sided formula for the chance of a count above zero.
         dispersion: A one-sided formula for the spread.

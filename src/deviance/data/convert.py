@@ -48,7 +48,7 @@ def to_column(values: Any, name: str) -> Column:
     if isinstance(values, pd.Series | pd.Index):
         return to_column(values.values if isinstance(values.dtype, np.dtype) else values.array, name)
     if isinstance(values, pd.Categorical):
-        return _declared(values.codes, values.categories.tolist(), bool(values.ordered), name)
+        return _declared(values.codes, labels_in(values.categories), bool(values.ordered), name)
     if isinstance(values, Factor | TypedNumbers):
         return values
     if isinstance(values, pa.Array | pa.ChunkedArray):
@@ -64,6 +64,11 @@ def to_column(values: Any, name: str) -> Column:
     if array.ndim != 1:
         raise DataError(f"{name!r} must hold one value for each row, but its shape is {array.shape}.")
     return _from_numpy(array, name)
+
+
+def labels_in(index: pd.Index) -> list[Any]:
+    """pandas hands over Arrow's strings one by one, which is slow for a factor of many levels."""
+    return list(pa.array(index.array).to_pylist() if isinstance(index.dtype, pd.StringDtype) else index)
 
 
 def refuse_dask(values: Any, name: str) -> None:

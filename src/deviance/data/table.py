@@ -12,7 +12,7 @@ import pandas as pd
 from deviance.arrays import Integers
 from deviance.data import marks
 from deviance.data.columns import Column
-from deviance.data.convert import from_arrow, to_column
+from deviance.data.convert import from_arrow, labels_in, to_column
 from deviance.data.levels import label
 from deviance.errors import DataError, suggestion
 
@@ -113,7 +113,7 @@ class PandasTable(Table):
     def __init__(self, frame: pd.DataFrame) -> None:
         self._is_shared = not _PANDAS_COPIES_ON_WRITE and len(frame) >= COPY_BELOW_ROWS
         own = frame.copy(deep=not (_PANDAS_COPIES_ON_WRITE or self._is_shared))
-        super().__init__(own, frame.columns.tolist(), len(frame), frame.index)
+        super().__init__(own, labels_in(frame.columns), len(frame), frame.index)
 
     def _read(self, name: str) -> Column:
         column = to_column(self._source[self._key(name)], name)

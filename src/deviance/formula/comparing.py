@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from deviance.arrays import Array, PerRow
+from deviance.arrays import Array, PerRow, pick
 from deviance.data.columns import Factor, as_factor, kind_of, logical
 from deviance.data.levels import EXACT_UP_TO, label, spelt_days, spelt_value
 from deviance.formula.values import Matrix, MisuseError, Value, column, numbers, truth
@@ -93,12 +93,14 @@ def _positions(a: Value, b: Value, key: Any) -> tuple[PerRow, PerRow]:
 def _comparable(a: Value, b: Value) -> tuple[PerRow, PerRow]:
     """Numbers in the same order as these. In rows where floating point cannot decide, their labels do."""
     x, y = numbers(a), numbers(b)
-    columns = [value for value in (a, b) if isinstance(value, np.ndarray)]
-    has_digits = all(getattr(value, "exact", None) is not None for value in columns)
-    unsure = np.where(np.abs(x) < EXACT_UP_TO, x != y, has_digits) & (np.abs(x - y) <= _NEAR * np.abs(x))
-    if not columns or not len(rows := np.flatnonzero(unsure & np.isfinite(x))):
+    if not (columns := [value for value in (a, b) if isinstance(value, np.ndarray)]):
         return x, y
-    x, y = (np.array(np.broadcast_to(values, unsure.shape)) for values in (x, y))
+    rows = np.flatnonzero(np.abs(x - y) < _NEAR * np.abs(y))
+    has_digits = all(getattr(value, "exact", None) is not None for value in columns)
+    rows = rows[np.where(np.abs(pick(x, rows)) < EXACT_UP_TO, pick(x, rows) != pick(y, rows), has_digits)]
+    if not len(rows):
+        return x, y
+    x, y = (np.array(values) for values in np.broadcast_arrays(x, y))
     some = (value[rows] if isinstance(value, Factor | np.ndarray) else value for value in (a, b))
     x[rows], y[rows] = _positions(next(some), next(some), lambda level: Decimal(_value(level)))
     return x, y

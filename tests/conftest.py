@@ -2,8 +2,7 @@ import pytest
 from hypothesis import settings
 
 from deviance.design import compiled, matrix
-from deviance.engine import rows
-from deviance.estimation import search
+from deviance.estimation import rows, search
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -12,9 +12,9 @@ from hypothesis.extra.numpy import arrays
 
 import deviance as dv
 from deviance import arrays as short
-from deviance.data import seal, table
-from deviance.engine import rows
-from deviance.estimation import estimate
+from deviance.data import checksums as checksums
+from deviance.data import table
+from deviance.estimation import estimate, rows
 
 
 def counts(n, seed=0, levels="abc"):
@@ -112,7 +112,7 @@ def test_the_table_is_not_checked_for_changes_block_after_block(question, expect
     as_if_large(block_rows=50)
     monkeypatch.setattr("deviance.model.frame.COPY_BELOW_ROWS", 0)
     monkeypatch.setattr(table, "COPY_BELOW_ROWS", 0)
-    fit, passes, measure = dv.glm("y ~ x + g", counts(900), "poisson"), [], seal.Seal._measure
-    monkeypatch.setattr(seal.Seal, "_measure", lambda self: passes.append(self) or measure(self))
+    fit, passes, measure = dv.glm("y ~ x + g", counts(900), "poisson"), [], checksums.Checksums._measure
+    monkeypatch.setattr(checksums.Checksums, "_measure", lambda self: passes.append(self) or measure(self))
     question(fit)
     assert max(map(passes.count, passes), default=0) == expected

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import deviance as dv
-from deviance.inference.residuals import KINDS
+from deviance.inference.prediction.residuals import KINDS
 
 NEW = pd.DataFrame({"x": [0.3, -0.5], "z": [0.0, 1.0], "g": ["b", "c"]})
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import deviance as dv
-from deviance.inference.multiplicity import tukey_pvalue
+from deviance.inference.effects.multiplicity import tukey_pvalue
 
 load = dv.datasets.load
 

@@ -12,13 +12,14 @@ import pandas as pd
 from deviance.arrays import Array
 from deviance.errors import ComparisonError, counted, listed
 from deviance.fit import Fit
-from deviance.inference import averaging, wald
-from deviance.inference.comparison import Ranking, ranking
+from deviance.inference import wald
+from deviance.inference.comparison import averaging
+from deviance.inference.comparison.nested import nested_tests
+from deviance.inference.comparison.ranking import Ranking, ranking
+from deviance.inference.comparison.selection import Search, Subset
 from deviance.inference.fitted import Fitted
-from deviance.inference.nested import nested_tests
 from deviance.inference.progress import tracked
-from deviance.inference.recoding import formulas, submodel
-from deviance.inference.selection import Search, Subset
+from deviance.inference.testing.recoding import formulas, submodel
 from deviance.model.model import Model
 from deviance.present.noted import Noted, noted
 from deviance.present.testing import COLUMNS, distribution_of, values_of

@@ -18,7 +18,7 @@ from deviance.fit import Fit
 from deviance.fit.base import Modelled
 from deviance.fit.saving import SUMMARY_PARTS
 from deviance.formula.evaluate import Functions
-from deviance.inference.goodness import Null
+from deviance.inference.likelihood.goodness import Null
 from deviance.present.summary import Summary
 from deviance.storage import document
 from deviance.storage.fitted import fitted_from

@@ -10,10 +10,10 @@ import numpy as np
 from deviance.arrays import Array, Mask, pick
 from deviance.bayesian.coordinates import Coordinates
 from deviance.bayesian.priors import Flat, JointPrior, Normal, Prior, as_prior
-from deviance.engine.rows import Block, Rows
 from deviance.errors import DataError, FormulaError, listed, suggestion
 from deviance.estimation.estimate import NoMaximumError, estimate
 from deviance.estimation.problem import Problem
+from deviance.estimation.rows import Block, Rows
 from deviance.estimation.starts import family_starts
 from deviance.families.base import POWERS_OF_PHI
 from deviance.families.links import IDENTITY, REALS, BaseLink

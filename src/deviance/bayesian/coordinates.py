@@ -9,9 +9,9 @@ import numpy as np
 from deviance.arrays import Array, Mask
 from deviance.design.matrix import Design
 from deviance.design.parts import Dense
-from deviance.engine.rows import Block, Rows
 from deviance.estimation.basis import find_basis
 from deviance.estimation.problem import Problem
+from deviance.estimation.rows import Block, Rows
 from deviance.model.model import Model
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from deviance.arrays import Array, Mask
 from deviance.bayesian.sampling import Sampled
 from deviance.bayesian.summaries import tails
-from deviance.engine.rows import Block, Rows
 from deviance.errors import NotDefinedError, counted, warn
+from deviance.estimation.rows import Block, Rows
 from deviance.families.links import IDENTITY, from_reals
-from deviance.inference.prediction import part_index
+from deviance.inference.prediction.predictions import part_index
 
 # From a block and its predictors, (draws, rows), to a value for each draw and row, or one for each category too.
 Quantity = Callable[[Block, list[Array]], Array]

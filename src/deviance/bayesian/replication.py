@@ -15,7 +15,7 @@ from deviance.arrays import Array
 from deviance.bayesian.predictive import Predictive
 from deviance.bayesian.sampling import Sampled
 from deviance.diagnostics.verdicts import ALPHA, Check
-from deviance.engine.rows import Block
+from deviance.estimation.rows import Block
 
 _REPLICATES, _MOST_ROWS = 1000, 2000
 _BINS = 10

@@ -19,12 +19,12 @@ from deviance.bayesian.scoring import predictors_at
 from deviance.data.parallel import single_threaded_blas
 from deviance.data.progress import Progress
 from deviance.data.table import Table
-from deviance.engine.rows import Block, Rows
 from deviance.errors import ConvergenceError, DataError, FormulaError, NotDefinedError, listed
 from deviance.estimation.problem import short_of_overflow
+from deviance.estimation.rows import Block, Rows
 from deviance.families.base import Family
 from deviance.inference.fitted import with_constants
-from deviance.inference.simulation import require_count
+from deviance.inference.prediction.simulation import require_count
 from deviance.model.cases import Cases
 from deviance.model.model import Model
 from deviance.model.preparation import prepare
@@ -59,7 +59,7 @@ class Sampled:
     @property
     def rows(self) -> Rows:
         """The way to the rows, once it is certain that the caller has not changed them."""
-        self.cases.seal.verify()
+        self.cases.checksums.verify()
         return self._rows
 
     @property

@@ -9,8 +9,8 @@ import numpy as np
 from deviance.arrays import Array
 from deviance.bayesian.density import LogPosterior
 from deviance.data import parallel
-from deviance.engine.rows import Block
 from deviance.estimation.problem import Problem
+from deviance.estimation.rows import Block
 
 _TILE_ROWS, _TILE_BYTES = 1024, 2**18  # so that a tile stays in the processor's cache
 _TILES_IN_A_TASK = 4

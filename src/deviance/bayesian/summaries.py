@@ -32,7 +32,7 @@ def credible_limits(values: Array, level: float, method: str = "equal-tailed") -
 
 def probability(statement: str, draws: dict[str, Array]) -> float:
     """The share of the draws in which a condition of the formula language holds. Names need no backticks."""
-    from deviance.inference.hypotheses import parse_with_names
+    from deviance.inference.testing.hypotheses import parse_with_names
 
     if not isinstance(statement, str):
         raise FormulaError(f'The statement must be text, such as "x > 0", not {statement!r}.')

@@ -12,8 +12,8 @@ from propcache.api import cached_property
 from deviance.arrays import Array, Integers, Mask, PerRow, per_row, pick
 from deviance.data.columns import Column
 from deviance.design.matrix import Design
-from deviance.engine.rows import Block, RowsInMemory, spread_rows
 from deviance.errors import DevianceError
+from deviance.estimation.rows import Block, RowsInMemory, systematic_sample
 from deviance.families.base import Family
 from deviance.formula.coding import CodedTerm
 from deviance.formula.evaluate import Scope
@@ -75,7 +75,9 @@ class Evidence:
     @cached_property
     def positions(self) -> Integers:
         """Among the fitted rows."""
-        return np.asarray(spread_rows(self.fitted.cases.rows.n, self._size)) if self.is_sample else np.arange(self.n)
+        return (
+            np.asarray(systematic_sample(self.fitted.cases.rows.n, self._size)) if self.is_sample else np.arange(self.n)
+        )
 
     def column(self, name: str) -> Column:
         return self.fitted.cases.column(name, self.positions)
@@ -162,7 +164,7 @@ class Evidence:
             return None
         if n > 2 * TRIAL_ROWS or without:
             kept = np.full(table.n_rows, n <= 2 * TRIAL_ROWS)
-            kept[fitted.cases.in_table(np.asarray(spread_rows(n, min(TRIAL_ROWS, n))))] = True
+            kept[fitted.cases.in_table(np.asarray(systematic_sample(n, min(TRIAL_ROWS, n))))] = True
             kept[list(without)] = False
             arguments["frequencies"] = frequencies_keeping(fitted, kept)
         try:

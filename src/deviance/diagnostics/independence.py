@@ -11,8 +11,8 @@ from scipy import special
 from deviance.arrays import Array, Integers
 from deviance.data.columns import Factor, missing_in
 from deviance.diagnostics.verdicts import ALPHA, Check, update
-from deviance.engine.rows import Block
 from deviance.errors import DataError, FormulaError, counted
+from deviance.estimation.rows import Block
 from deviance.families.stages import Eta
 from deviance.formula.syntax import quoted
 from deviance.inference.fitted import Fitted

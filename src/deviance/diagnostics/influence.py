@@ -10,11 +10,11 @@ from scipy import special
 from deviance.arrays import Array, Integers, per_row
 from deviance.diagnostics.evidence import Evidence
 from deviance.diagnostics.verdicts import ALPHA, Check
-from deviance.engine.rows import Block
 from deviance.errors import NotDefinedError
+from deviance.estimation.rows import Block
 from deviance.families.stages import Eta
 from deviance.inference.fitted import Fitted
-from deviance.inference.influence import cook
+from deviance.inference.prediction.influence import cook
 from deviance.variance.leverage import hat, unexplained
 
 NAME, TEST = "influence", "Bonferroni outlier test, and Cook's distance"

@@ -9,8 +9,8 @@ from scipy import special
 
 from deviance.arrays import Array
 from deviance.diagnostics.evidence import Evidence
-from deviance.engine.rows import Block
 from deviance.errors import NotDefinedError
+from deviance.estimation.rows import Block
 from deviance.families.response import Response
 from deviance.families.stages import Eta
 from deviance.variance.leverage import row_scores

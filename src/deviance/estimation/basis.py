@@ -18,10 +18,10 @@ import numpy as np
 from deviance.arrays import Array, Integers, Mask, PerRow, greatest
 from deviance.design.information import Factorization, Information, Layout
 from deviance.design.matrix import Design, is_small
-from deviance.engine.rows import Block, Rows
 from deviance.errors import DataError
 from deviance.estimation.dependence import dependent_columns, last_columns
 from deviance.estimation.problem import NONE, Problem
+from deviance.estimation.rows import Block, Rows
 
 ALIASED_BELOW = 1e-11  # the share of a column's norm that may remain once the earlier columns are removed
 _ROUNDING = 16 * np.finfo(float).eps  # or this share of the columns that it is made from, which is their rounding

@@ -9,9 +9,9 @@ import numpy as np
 
 from deviance.arrays import Array
 from deviance.design.information import Factorization
-from deviance.engine.rows import Block
 from deviance.estimation.penalties import Barrier
 from deviance.estimation.problem import Problem
+from deviance.estimation.rows import Block
 from deviance.optimize.newton import Result, maximize
 from deviance.optimize.objective import Order
 from deviance.optimize.stopping import Status, Tolerance

@@ -12,11 +12,11 @@ import numpy as np
 from deviance.arrays import Array, Mask, PerRow
 from deviance.data.parallel import single_threaded_blas
 from deviance.design.covariance import Covariance
-from deviance.engine.rows import Block
 from deviance.errors import ConvergenceError
 from deviance.estimation.basis import Basis, find_basis
 from deviance.estimation.problem import Problem
 from deviance.estimation.recovery import Supremum
+from deviance.estimation.rows import Block
 from deviance.estimation.search import pilot_of, search
 from deviance.estimation.starts import scoring_step
 from deviance.families.base import Family

@@ -9,7 +9,7 @@ from propcache.api import cached_property
 from scipy import sparse
 
 from deviance.arrays import Array, Sparse, per_row
-from deviance.engine.rows import Block
+from deviance.estimation.rows import Block
 from deviance.families.base import Margin
 from deviance.optimize.cone import Cone
 

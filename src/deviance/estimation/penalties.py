@@ -11,8 +11,8 @@ import numpy as np
 from deviance.arrays import Array, Integers, PerRow
 from deviance.design.covariance import Covariance
 from deviance.design.information import Factorization
-from deviance.engine.rows import Block
 from deviance.estimation.problem import Penalty, Problem
+from deviance.estimation.rows import Block
 from deviance.optimize.objective import Order, Point
 
 

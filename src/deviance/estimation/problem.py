@@ -14,7 +14,7 @@ from propcache.api import cached_property
 from deviance.arrays import Array, Integers, Mask, PerRow, all_finite, dot, per_row, sum_of
 from deviance.design.covariance import Covariance
 from deviance.design.information import Layout
-from deviance.engine.rows import Block, Rows, weighted_sum
+from deviance.estimation.rows import Block, Rows, weighted_sum
 from deviance.families.base import Family, Predictor
 from deviance.families.stages import Eta, Stages
 from deviance.optimize.objective import Order, Point

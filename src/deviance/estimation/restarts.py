@@ -9,8 +9,8 @@ import numpy as np
 
 from deviance.arrays import Array, Integers
 from deviance.design.covariance import Covariance
-from deviance.engine.rows import Block
 from deviance.estimation.problem import Problem
+from deviance.estimation.rows import Block
 from deviance.estimation.starts import regressed
 from deviance.families.stages import Eta, information_of
 from deviance.optimize.objective import Order

@@ -16,10 +16,10 @@ import numpy as np
 from scipy import linalg, sparse
 
 from deviance.arrays import Array, Integers, Mask, PerRow, Sparse, per_row, pick
-from deviance.engine.rows import Block
 from deviance.estimation.dependence import dependent_columns, tidied
 from deviance.estimation.limit import NOISE, Limit, moves, product
 from deviance.estimation.problem import Problem
+from deviance.estimation.rows import Block
 from deviance.families.base import Family, Margin
 from deviance.optimize.cone import Cone, distinct, interior, normalized
 

@@ -15,10 +15,10 @@ import numpy as np
 
 from deviance.arrays import Array, PerRow, all_finite, greatest
 from deviance.design.information import Factorization
-from deviance.engine.rows import Block
 from deviance.errors import ConvergenceError
 from deviance.estimation.basis import is_well_conditioned
 from deviance.estimation.problem import Problem
+from deviance.estimation.rows import Block
 from deviance.families.base import Family, Predictor
 from deviance.families.links import REALS, Interval
 from deviance.families.response import Response

@@ -13,10 +13,11 @@ from deviance.data.sources import as_table
 from deviance.errors import NotDefinedError, SeparationWarning, require_choice, warn
 from deviance.families.base import Family
 from deviance.formula.terms import updated_formula
-from deviance.inference import goodness, wald
+from deviance.inference import wald
 from deviance.inference.findings import Findings
 from deviance.inference.fitted import Fitted, fit_model, with_rows
-from deviance.inference.prediction import Predictions, counts_to_predict
+from deviance.inference.likelihood import goodness
+from deviance.inference.prediction.predictions import Predictions, counts_to_predict
 from deviance.inference.results import Results
 from deviance.model.cases import Cases
 from deviance.model.model import Model
@@ -82,7 +83,7 @@ class Estimates(Modelled):
 
         A new `family` takes its own default link, unless `link` is given too.
         """
-        self._fitted.cases.seal.verify()
+        self._fitted.cases.checksums.verify()
         table = as_table(arguments.pop("data", self._fitted.cases.table))
         if formula is not None:
             arguments["formula"] = updated_formula(self._model.main.formula, formula)
@@ -268,7 +269,7 @@ class Estimates(Modelled):
     def summary(self) -> Summary:
         from deviance.present.summary import summarize
 
-        with self._fitted.cases.seal.verified():
+        with self._fitted.cases.checksums.verified():
             return summarize(self._fitted, self._null, self._findings)
 
     def __repr__(self) -> str:

@@ -30,7 +30,7 @@ class Explanations(Questions):
         from deviance.diagnostics.checking import run_checks
         from deviance.present.checks import Checks
 
-        with self._fitted.cases.seal.verified():
+        with self._fitted.cases.checksums.verified():
             return Checks(*run_checks(self._fitted, self._findings, group, time))
 
     def without(self, rows: int | Sequence[int]) -> Self:

@@ -11,12 +11,12 @@ import pandas as pd
 from deviance.errors import FormulaError
 from deviance.fit.base import Estimates
 from deviance.inference import wald
-from deviance.inference.confidence import confidence_limits
 from deviance.inference.parameters import default_names
+from deviance.inference.testing.confidence import confidence_limits
 from deviance.present.noted import frame, interval_table, noted, response_table
 
 if TYPE_CHECKING:
-    from deviance.inference.hypotheses import Test
+    from deviance.inference.testing.hypotheses import Test
     from deviance.present.likelihood import Profile, Surface
 
 Names = str | Sequence[str] | None
@@ -82,7 +82,7 @@ class Questions(Estimates):
             test: "lrt", "F", "score" or "wald". By default Wald's if the errors are robust, F if the
                 dispersion is estimated, and otherwise the likelihood ratio.
         """
-        from deviance.inference import tests
+        from deviance.inference.testing import tests
         from deviance.present.testing import term_table
 
         test = tests.chosen_test(self._fitted, test)
@@ -93,13 +93,13 @@ class Questions(Estimates):
 
         The `statistic` is F where the dispersion is estimated, and otherwise chi-squared.
         """
-        from deviance.inference.hypotheses import linear_test
+        from deviance.inference.testing.hypotheses import linear_test
 
         return linear_test(self._results, hypotheses)
 
     def goodness_of_fit(self) -> pd.DataFrame:
         """Pearson's statistic and the deviance, with a `pvalue` only where they follow a chi-squared distribution."""
-        from deviance.inference.adequacy import goodness_of_fit
+        from deviance.inference.likelihood.adequacy import goodness_of_fit
 
         found = goodness_of_fit(self._fitted)
         columns = {
@@ -118,26 +118,26 @@ class Questions(Estimates):
         `kind` is "deviance", "pearson", "response", "working", "standardized", "studentized" or "quantile".
         The last is randomized, by `seed`, where the response is discrete or censored.
         """
-        from deviance.inference.residuals import residuals
+        from deviance.inference.prediction.residuals import residuals
 
         return self._by_row(residuals(self._fitted, kind, seed), self._fitted.cases.index, kind)
 
     @property
     def leverage(self) -> pd.Series:
         """The diagonal of the hat matrix; with frequencies, that of one occurrence of each row."""
-        from deviance.inference.influence import leverage
+        from deviance.inference.prediction.influence import leverage
 
         return self._by_row(leverage(self._fitted), self._fitted.cases.index, "leverage")
 
     @property
     def cooks_distance(self) -> pd.Series:
-        from deviance.inference.influence import cooks_distance
+        from deviance.inference.prediction.influence import cooks_distance
 
         return self._by_row(cooks_distance(self._fitted), self._fitted.cases.index, "cooks_distance")
 
     def vif(self) -> pd.DataFrame:
         """Each term's `gvif` and `df`. `se_factor`, gvif^(1 / (2 df)), is the inflation of a standard error."""
-        from deviance.inference.influence import gvif
+        from deviance.inference.prediction.influence import gvif
 
         table = pd.DataFrame(gvif(self._fitted), columns=["term", "gvif", "df"]).set_index("term")
         return table.assign(se_factor=table["gvif"] ** (0.5 / table["df"]))
@@ -158,7 +158,7 @@ class Questions(Estimates):
         new rows' `weights`, or trials: a number, an array or a column's name, and by default 1.
         `unknown` is as in `predict`.
         """
-        from deviance.inference.intervals import intervals, weighted_target
+        from deviance.inference.prediction.intervals import intervals, weighted_target
 
         target = self._target(data, unknown)
         target = weighted_target(self.family, self._results.specification, target, data, weights, kind)
@@ -170,7 +170,7 @@ class Questions(Estimates):
 
         They are on the scale of `fitted`, so proportions where there are trials. Times are not censored.
         """
-        from deviance.inference.simulation import simulate
+        from deviance.inference.prediction.simulation import simulate
 
         return response_table(self.family, simulate(self._fitted, n, seed), self._fitted.cases.index)
 
@@ -190,8 +190,8 @@ class Questions(Estimates):
         Other factors' levels weigh equally, on the link scale, and numeric variables are held at their means.
         `at` gives values instead, such as `{"age": [30, 50]}`. A rate is per unit of exposure.
         """
-        from deviance.inference.grid import reference_grid
-        from deviance.inference.intervals import intervals
+        from deviance.inference.effects.grid import reference_grid
+        from deviance.inference.prediction.intervals import intervals
 
         grid = reference_grid(self._fitted, _listed(variables) + _listed(by), at)
         values = intervals(self._fitted, grid.target, level=level, scale=scale)
@@ -216,7 +216,7 @@ class Questions(Estimates):
             measure: "difference", "ratio" (of rates or risks) or "odds_ratio". By default a ratio under the
                 log link, an odds ratio under the logit, and otherwise a difference.
         """
-        from deviance.inference.effects import contrasts
+        from deviance.inference.effects.contrasts import contrasts
 
         options = {"adjust": adjust, "control": control, "scale": scale, "measure": measure, "level": level}
         found = contrasts(self._fitted, _listed(variables), _listed(by), at, **options)
@@ -224,7 +224,7 @@ class Questions(Estimates):
 
     def marginal_effects(self, variables: Names = None, level: float = 0.95) -> pd.DataFrame:
         """The mean's average change over the fitted rows: per unit of a number, or from a factor's first level."""
-        from deviance.inference.effects import marginal_effects
+        from deviance.inference.effects.contrasts import marginal_effects
 
         found = marginal_effects(self._fitted, None if variables is None else _listed(variables), level)
         return noted(found.values, found.index, _ESTIMATES, found.notes)
@@ -239,7 +239,7 @@ class Questions(Estimates):
     @property
     def saturated_loglik(self) -> float:
         """Of the model with a mean for each row, under this fit's spread."""
-        from deviance.inference.likelihood import saturated_loglik
+        from deviance.inference.likelihood.landscape import saturated_loglik
 
         return saturated_loglik(self._fitted)
 
@@ -248,7 +248,7 @@ class Questions(Estimates):
 
         The other parameters stay at their estimates; with `kind="profile"` they are maximized over.
         """
-        from deviance.inference.likelihood import loglik_at
+        from deviance.inference.likelihood.landscape import loglik_at
 
         return loglik_at(self._fitted, values, kind)
 
@@ -259,7 +259,7 @@ class Questions(Estimates):
 
         A "profile" maximizes over the other parameters, and a "slice" holds them at their estimates.
         """
-        from deviance.inference.likelihood import landscape
+        from deviance.inference.likelihood.landscape import landscape
         from deviance.present.likelihood import Profile
 
         return Profile(landscape(self._fitted, _listed([name]), [values], kind, level, points))
@@ -276,7 +276,7 @@ class Questions(Estimates):
         points: int = 41,
     ) -> Surface:
         """The likelihood over two parameters. The arguments are those of `profile`."""
-        from deviance.inference.likelihood import landscape
+        from deviance.inference.likelihood.landscape import landscape
         from deviance.present.likelihood import Surface
 
         return Surface(landscape(self._fitted, _listed([x, y]), [x_values, y_values], kind, level, points))

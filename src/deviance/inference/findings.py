@@ -9,9 +9,9 @@ from itertools import compress
 import numpy as np
 
 from deviance.arrays import Integers, Mask, per_row
-from deviance.engine.rows import Block
 from deviance.errors import counted, listed
 from deviance.estimation.estimate import Estimate
+from deviance.estimation.rows import Block
 from deviance.inference.fitted import Fitted
 from deviance.model.model import Model
 

@@ -12,11 +12,11 @@ from propcache.api import cached_property
 from deviance.arrays import Array, Mask, PerRow
 from deviance.data.table import Table
 from deviance.design.covariance import Covariance
-from deviance.engine.rows import Block, Rows
 from deviance.errors import ConvergenceError, FormulaError, NotDefinedError, listed
 from deviance.estimation.estimate import Estimate, NoMaximumError, estimate
 from deviance.estimation.penalties import Jeffreys
 from deviance.estimation.problem import Problem
+from deviance.estimation.rows import Block, Rows
 from deviance.families.base import Family
 from deviance.families.stages import Eta
 from deviance.inference.results import Results
@@ -128,7 +128,7 @@ class Fitted(Results):
     @property
     def solution(self) -> Solution:
         """The way to the rows, once it is certain that the caller has not changed them."""
-        self.cases.seal.verify()
+        self.cases.checksums.verify()
         return self._solution
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from deviance.arrays import Array
-from deviance.errors import FormulaError
+from deviance.errors import FormulaError, warn
 from deviance.inference.results import Results
 
 
@@ -33,3 +33,8 @@ def limits(fitted: Results, level: float) -> tuple[Array, Array]:
     reach = cutoff(level, fitted.df_tests) * fitted.standard_errors
     coefficients = fitted.estimate.coefficients
     return coefficients - reach, coefficients + reach
+
+
+def warn_if_robust(fitted: Results, subject: str) -> None:
+    if fitted.specification.is_robust:
+        warn(f"{subject} rest on the likelihood, so they ignore cov= and cluster=. Wald's use the robust errors.")

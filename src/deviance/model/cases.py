@@ -9,10 +9,10 @@ import pandas as pd
 from propcache.api import cached_property
 
 from deviance.arrays import Integers
+from deviance.data.checksums import Checksums
 from deviance.data.columns import Column
-from deviance.data.seal import Seal
 from deviance.data.table import Table
-from deviance.engine.rows import Rows
+from deviance.estimation.rows import Rows
 from deviance.model.dropped import Dropped
 
 
@@ -28,7 +28,7 @@ class Cases:
     table: Table
     left_out: Integers  # ascending positions in the table
     dropped: Dropped
-    seal: Seal
+    checksums: Checksums
     n_clusters: int = 0
 
     @cached_property

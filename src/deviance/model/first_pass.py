@@ -18,8 +18,8 @@ from deviance.arrays import Integers
 from deviance.data.columns import Column, Factor
 from deviance.data.partitions.base import PartitionedTable, joined
 from deviance.data.table import Table
-from deviance.engine.rows import spread_rows
 from deviance.errors import DataError
+from deviance.estimation.rows import systematic_sample
 from deviance.families.readers import MAX_LEVELS as MAX_CATEGORIES
 from deviance.families.support import is_whole
 from deviance.formula.evaluate import Scope
@@ -156,7 +156,7 @@ class Overview:
 def _overview_of(evaluator: Evaluator, share: float, piece: Table) -> Overview:
     variables = evaluator(piece)
     size = min(int(share * variables.n) + 1, variables.n)
-    pool = spread_rows(variables.n, size) if size else np.zeros(0, dtype=int)
+    pool = systematic_sample(variables.n, size) if size else np.zeros(0, dtype=int)
     return Overview(
         variables.nobs,
         piece.index[0] + variables.left_out,

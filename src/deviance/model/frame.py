@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from deviance.arrays import Array, Integers, Mask, all_finite
+from deviance.data.checksums import NO_CHECKSUMS, Checksums
 from deviance.data.columns import Factor, missing_in
 from deviance.data.files.spelling import MISSING_MARKS
 from deviance.data.levels import label, parse_numbers
-from deviance.data.seal import UNSEALED, Seal
 from deviance.data.table import COPY_BELOW_ROWS, Table, require_same_order
 from deviance.errors import DataError, counted, listed
 from deviance.formula.evaluate import Scope
@@ -42,7 +42,7 @@ class Frame:
         self.kept: Integers | None = None
         self.left_out = _NO_ROWS
         self.dropped = Dropped()
-        self.seal = UNSEALED
+        self.checksums = NO_CHECKSUMS
 
     @property
     def n(self) -> int:
@@ -76,7 +76,7 @@ class Frame:
     ) -> None:
         """Drop the `empty` rows and those with missing values, and refuse values that are not finite."""
         if self.table.n_rows >= COPY_BELOW_ROWS:
-            self.seal = Seal(
+            self.checksums = Checksums(
                 {
                     name: _storage(variable)
                     for name, variable in self.variables.items()
@@ -109,7 +109,7 @@ class Frame:
         if not usable.all():
             self.kept, self.left_out = np.flatnonzero(usable), np.flatnonzero(~usable)
             self.variables = {name: variable[self.kept] for name, variable in self.variables.items()}
-            self.seal = UNSEALED
+            self.checksums = NO_CHECKSUMS
 
     def _count_outside(self, missing: dict[str, Mask]) -> None:
         """Values outside the bands of a `cut` matter only where they leave a variable missing."""
@@ -121,7 +121,7 @@ class Frame:
     def _is_sound(self, name: str, variable: Variable) -> bool:
         if isinstance(variable, Factor):
             return not len(codes := variable.codes) or codes.item(codes.argmin()) >= 0
-        return self.seal.is_finite(name) or all_finite(_storage(variable))
+        return self.checksums.is_finite(name) or all_finite(_storage(variable))
 
     def _missing(self, name: str) -> Mask:
         """Rows where the variable is missing because the data are, or on purpose; not where a calculation failed."""

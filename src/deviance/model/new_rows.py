@@ -12,8 +12,8 @@ from deviance.arrays import Array, Integers
 from deviance.data.columns import Factor, as_factor
 from deviance.data.sources import as_table, is_records
 from deviance.data.table import Table
-from deviance.engine.rows import Block, Rows, RowsInMemory
 from deviance.errors import DataError, require_choice, warn
+from deviance.estimation.rows import Block, Rows, RowsInMemory
 from deviance.families.response import Response
 from deviance.formula.evaluate import Scope
 from deviance.formula.values import Matrix

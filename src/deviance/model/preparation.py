@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from deviance.data.checksums import NO_CHECKSUMS
 from deviance.data.partitions.base import PartitionedTable
-from deviance.data.seal import UNSEALED
 from deviance.data.table import Table
-from deviance.engine.rows import Rows, RowsInMemory
 from deviance.errors import DataError, FormulaError
+from deviance.estimation.rows import Rows, RowsInMemory
 from deviance.families.base import Family, Predictor
 from deviance.formula.coding import Coding, Shape, code
 from deviance.formula.evaluate import Scope
@@ -37,7 +37,7 @@ def prepare(specification: Specification, table: Table, *, has_priors: bool = Fa
     nobs = variables.nobs
     model, clusters = _learn(family, variables, np.inf if has_priors else nobs)
     rows = RowsInMemory(variables.block(model, clusters))
-    return model, Cases(rows, nobs, table, variables.left_out, variables.dropped, variables.seal, len(clusters))
+    return model, Cases(rows, nobs, table, variables.left_out, variables.dropped, variables.checksums, len(clusters))
 
 
 def _prepare_partitioned(
@@ -53,7 +53,7 @@ def _prepare_partitioned(
     model, clusters = _learn(family, evaluator(found.examples), found.nobs)
     rows: Rows = StreamedRows(table, Coder(evaluator, model, clusters), found.left_out, {0: found.pool})
     rows = rows.sample(rows.n) if rows.n <= LOAD_ROWS else rows
-    return model, Cases(rows, found.nobs, table, found.left_out, found.dropped, UNSEALED, len(clusters))
+    return model, Cases(rows, found.nobs, table, found.left_out, found.dropped, NO_CHECKSUMS, len(clusters))
 
 
 def _learn(family: Family, variables: Variables, nobs: float) -> tuple[Model, tuple[str, ...]]:

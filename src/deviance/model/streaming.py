@@ -14,7 +14,7 @@ from deviance.arrays import Integers
 from deviance.data import parallel
 from deviance.data.partitions.base import PartitionedTable, StaysHome
 from deviance.data.table import Table
-from deviance.engine.rows import Block, Rows, RowsInMemory, spread_rows
+from deviance.estimation.rows import Block, Rows, RowsInMemory, systematic_sample
 from deviance.model.cases import skipping
 from deviance.model.first_pass import Evaluator
 from deviance.model.model import Model
@@ -75,7 +75,7 @@ class StreamedRows(Rows, StaysHome):
 
     def sample(self, size: int) -> RowsInMemory:
         if (table := self.samples.get(size)) is None:
-            rows = np.arange(self.n) if self.n <= 2 * size else spread_rows(self.n, size)
+            rows = np.arange(self.n) if self.n <= 2 * size else systematic_sample(self.n, size)
             table = self.table.take(skipping(self.left_out, rows), self.coder.evaluator.columns)
             if len(self.samples) > 2:
                 self.samples.popitem()

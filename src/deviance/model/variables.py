@@ -11,8 +11,8 @@ from deviance.data.columns import Factor, as_factor
 from deviance.data.levels import label
 from deviance.data.meaning import Meaning
 from deviance.data.table import Table
-from deviance.engine.rows import Block
 from deviance.errors import DataError, FormulaError
+from deviance.estimation.rows import Block
 from deviance.families.readers import Observed
 from deviance.families.support import is_whole
 from deviance.formula.evaluate import Scope

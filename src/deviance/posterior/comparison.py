@@ -12,7 +12,7 @@ import pandas as pd
 from deviance.bayesian.loo import CrossValidation
 from deviance.diagnostics.verdicts import Check
 from deviance.errors import counted, listed
-from deviance.inference.comparable import Analysis, require_same_data
+from deviance.inference.comparison.comparable import Analysis, require_same_data
 from deviance.present.noted import noted
 from deviance.present.text import wrapped
 

@@ -131,7 +131,7 @@ class Posterior(Modelled):
 
         `weights` are the new rows' prior weights or trials.
         """
-        from deviance.inference.intervals import require_interval, weighted_target
+        from deviance.inference.prediction.intervals import require_interval, weighted_target
 
         require_choice("kind", kind, ("credible", "confidence", "prediction"))
         predictive, target, is_new = self._predictive, self._target(data, unknown), kind == "prediction"
@@ -147,7 +147,7 @@ class Posterior(Modelled):
 
     def simulate(self, n: int = 1, seed: Any = None) -> pd.DataFrame:
         """New responses for the fitted rows. Each of the `n` columns has its own draw of the parameters."""
-        from deviance.inference.simulation import require_size
+        from deviance.inference.prediction.simulation import require_size
 
         rng, points = generator(seed), self._sampled.points
         require_size(n, self._sampled.cases.rows.n)
@@ -174,7 +174,7 @@ class Posterior(Modelled):
         return Loo.of(self._cross_validation, self._sampled.cases.index)
 
     def _candidate(self) -> Candidate:
-        from deviance.inference.comparable import Analysis
+        from deviance.inference.comparison.comparable import Analysis
         from deviance.posterior.comparison import Candidate
 
         return Candidate(Analysis(self._model, self._sampled.cases), lambda: self._cross_validation)

@@ -9,11 +9,12 @@ import numpy as np
 from deviance import __version__
 from deviance.diagnostics.dispersion import overdispersion_notice
 from deviance.errors import DevianceError, NotDefinedError, counted, listed
-from deviance.inference import goodness, wald
-from deviance.inference.effects import marginal_effects
+from deviance.inference import wald
+from deviance.inference.effects.contrasts import marginal_effects
+from deviance.inference.effects.grid import Variables
 from deviance.inference.findings import Findings
 from deviance.inference.fitted import Fitted
-from deviance.inference.grid import Variables
+from deviance.inference.likelihood import goodness
 from deviance.inference.results import Results
 from deviance.present.sentences import (
     MOST_SENTENCES,

@@ -10,7 +10,7 @@ import pandas as pd
 
 from deviance.arrays import Array, PerRow
 from deviance.errors import FormulaError, require_choice
-from deviance.inference.likelihood import Landscape
+from deviance.inference.likelihood.landscape import Landscape
 from deviance.present.text import number, wrapped
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ import numpy as np
 
 from deviance.data.levels import label
 from deviance.errors import DataError, NotDefinedError, collected_warnings
+from deviance.inference.effects.grid import Variables, shown
 from deviance.inference.fitted import Fitted
-from deviance.inference.grid import Variables, shown
 from deviance.present.checks import Checks
 from deviance.present.description import wald_estimates
 from deviance.present.equation import Equation

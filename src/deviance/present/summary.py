@@ -12,10 +12,11 @@ from deviance.diagnostics.dispersion import overdispersion_notice
 from deviance.errors import counted, listed
 from deviance.families.base import Family
 from deviance.families.support import COUNTS
-from deviance.inference import goodness, wald
+from deviance.inference import wald
 from deviance.inference.findings import Findings
 from deviance.inference.fitted import Fitted
-from deviance.inference.tests import Highlights
+from deviance.inference.likelihood import goodness
+from deviance.inference.testing.tests import Highlights
 from deviance.model.cases import Cases
 from deviance.model.model import Model
 from deviance.model.specification import PART_ARGUMENTS, Specification

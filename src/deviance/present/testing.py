@@ -10,8 +10,8 @@ import pandas as pd
 
 from deviance.arrays import Array
 from deviance.errors import listed
-from deviance.inference.hypotheses import Test
-from deviance.inference.tests import TITLES
+from deviance.inference.testing.hypotheses import Test
+from deviance.inference.testing.tests import TITLES
 from deviance.present.noted import noted
 from deviance.present.text import number, pvalue
 

@@ -13,7 +13,7 @@ from deviance.families.base import Family
 from deviance.families.links import BaseLink
 from deviance.formula.evaluate import Functions
 from deviance.inference.findings import Findings
-from deviance.inference.goodness import Null
+from deviance.inference.likelihood.goodness import Null
 from deviance.inference.results import Results
 from deviance.storage.document import Document
 from deviance.storage.estimate import covariance_entry, covariance_from, estimate_entry, estimate_from

@@ -9,7 +9,7 @@ import numpy as np
 from deviance.arrays import Array, PerRow
 from deviance.design.covariance import Covariance
 from deviance.design.information import Layout
-from deviance.engine.rows import Block
+from deviance.estimation.rows import Block
 from deviance.families.base import Family
 from deviance.families.stages import Eta, Pairs
 

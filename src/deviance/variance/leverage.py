@@ -9,10 +9,10 @@ import numpy as np
 
 from deviance.arrays import Array, PerRow, per_row
 from deviance.design.information import Factorization
-from deviance.engine.rows import Block
 from deviance.estimation.basis import find_basis
 from deviance.estimation.estimate import Estimate
 from deviance.estimation.problem import Problem
+from deviance.estimation.rows import Block
 from deviance.families.base import Family
 from deviance.families.stages import Eta
 from deviance.variance.delta import mean_slopes, predictor_covariances

@@ -14,10 +14,10 @@ from scipy.linalg import lapack
 from deviance.arrays import Array
 from deviance.data import parallel
 from deviance.design.covariance import Covariance
-from deviance.engine.rows import Block
 from deviance.errors import DataError, FormulaError, counted, warn
 from deviance.estimation.estimate import Estimate
 from deviance.estimation.problem import Problem
+from deviance.estimation.rows import Block
 from deviance.variance.leverage import hat, row_scores, unexplained
 
 MAX_PARAMETERS = 10_000

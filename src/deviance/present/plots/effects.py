@@ -12,9 +12,9 @@ from deviance.data.columns import Column, TypedNumbers, as_factor
 from deviance.data.levels import label
 from deviance.diagnostics.evidence import SEED
 from deviance.errors import FormulaError, NotDefinedError
+from deviance.inference.effects.grid import Variables, reference_grid, shown
 from deviance.inference.fitted import Fitted
-from deviance.inference.grid import Variables, reference_grid, shown
-from deviance.inference.intervals import intervals
+from deviance.inference.prediction.intervals import intervals
 from deviance.present.plots import style
 from deviance.present.plots.residuals import Shown, bin_count, binned
 from deviance.present.sentences import mean_name, response_name

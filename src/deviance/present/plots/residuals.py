@@ -15,10 +15,10 @@ from deviance.arrays import Array, Integers, per_row
 from deviance.data.levels import label
 from deviance.diagnostics.evidence import SEED, Evidence
 from deviance.diagnostics.influence import is_screened, screened_distances
-from deviance.engine.rows import RowsInMemory
 from deviance.errors import FormulaError, NotDefinedError, require_choice
+from deviance.estimation.rows import RowsInMemory
 from deviance.inference.fitted import Fitted
-from deviance.inference.residuals import quantile_residuals
+from deviance.inference.prediction.residuals import quantile_residuals
 from deviance.present.plots import style
 from deviance.present.sentences import response_name
 

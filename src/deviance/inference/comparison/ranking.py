@@ -9,9 +9,9 @@ import numpy as np
 
 from deviance.arrays import Array
 from deviance.errors import ComparisonError, require_choice
-from deviance.inference import goodness
-from deviance.inference.comparable import require_comparable
+from deviance.inference.comparison.comparable import require_comparable
 from deviance.inference.fitted import Fitted
+from deviance.inference.likelihood import goodness
 
 CRITERIA = ("aic", "aicc", "bic", "qaic", "qaicc")
 

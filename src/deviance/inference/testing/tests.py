@@ -13,13 +13,13 @@ from deviance.design.information import Factorization
 from deviance.errors import ConvergenceError, NotDefinedError, require_choice
 from deviance.estimation.basis import find_basis
 from deviance.inference import wald
-from deviance.inference.confidence import warn_if_robust
 from deviance.inference.fitted import Fitted
-from deviance.inference.goodness import NullModel
-from deviance.inference.hypotheses import Test, wald_distance
+from deviance.inference.likelihood.goodness import NullModel
+from deviance.inference.likelihood.refit import Refit, Refitter
 from deviance.inference.parameters import has_spread
-from deviance.inference.refit import Refit, Refitter
 from deviance.inference.terms import ModelTerm, columns_of, model_terms
+from deviance.inference.testing.hypotheses import Test, wald_distance
+from deviance.inference.wald import warn_if_robust
 from deviance.optimize.objective import Order
 
 TITLES = {"lrt": "likelihood-ratio", "F": "F", "score": "score", "wald": "Wald"}
@@ -101,7 +101,7 @@ def term_tests(fitted: Fitted, kind: int, test: str) -> dict[str, Test]:
     require_choice("type", kind, (1, 2, 3))
     model, terms = fitted.model, model_terms(fitted.model)
     if kind == 3 and any(len(t.shapes) > 1 and any(t.skips) for c in model.codings if c for t in c.terms):
-        from deviance.inference.recoding import sum_coded
+        from deviance.inference.testing.recoding import sum_coded
 
         fitted = sum_coded(fitted)
     absent: Callable[[int, ModelTerm], list[ModelTerm]] = {

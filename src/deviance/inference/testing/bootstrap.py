@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from deviance.arrays import Array
-from deviance.engine.rows import Block, RowsInMemory
 from deviance.errors import ConvergenceError, listed, warn
 from deviance.estimation.estimate import estimate
 from deviance.estimation.problem import Problem
+from deviance.estimation.rows import Block, RowsInMemory
 from deviance.inference import wald
 from deviance.inference.fitted import Fitted
+from deviance.inference.prediction.simulation import require_count, seeded
 from deviance.inference.progress import tracked
-from deviance.inference.simulation import require_count, seeded
 
 
 def limits(fitted: Fitted, positions: Sequence[int], level: float, resamples: int, seed: Any) -> Array:

@@ -15,12 +15,12 @@ from scipy import special
 
 from deviance.arrays import Array
 from deviance.errors import ConvergenceError, FormulaError, NotDefinedError, require_choice
-from deviance.inference.confidence import confidence_limits
 from deviance.inference.fitted import Fitted
+from deviance.inference.likelihood.profile import Path
+from deviance.inference.likelihood.refit import Refitter
 from deviance.inference.parameters import Parameter, parameters, require_known, with_dispersion
-from deviance.inference.profile import Path
-from deviance.inference.refit import Refitter
-from deviance.inference.simulation import require_count
+from deviance.inference.prediction.simulation import require_count
+from deviance.inference.testing.confidence import confidence_limits
 from deviance.optimize.objective import Order
 
 MAX_POINTS = 250_000

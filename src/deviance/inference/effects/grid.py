@@ -22,8 +22,8 @@ from deviance.data.meaning import Meaning
 from deviance.data.table import Table
 from deviance.design.matrix import Design
 from deviance.design.parts import Dense
-from deviance.engine.rows import Block, RowsInMemory
 from deviance.errors import DataError, FormulaError, listed, suggestion
+from deviance.estimation.rows import Block, RowsInMemory
 from deviance.families.response import Response
 from deviance.formula.evaluate import Scope
 from deviance.formula.syntax import Node

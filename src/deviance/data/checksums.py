@@ -15,7 +15,7 @@ from deviance.errors import DataError
 
 # Unequal multipliers make the sums depend on the order of the rows.
 _PROBE = 1 + np.cos(np.arange(2048.0)) / 2
-_verified: ContextVar[Seal | None] = ContextVar("verified", default=None)
+_verified: ContextVar[Checksums | None] = ContextVar("verified", default=None)
 
 
 def _checksums(array: Any) -> Array:
@@ -27,7 +27,7 @@ def _checksums(array: Any) -> Array:
     return np.append(flat[:whole].reshape(-1, len(_PROBE)) @ _PROBE, flat[whole:] @ _PROBE[: len(flat) - whole])
 
 
-class Seal:
+class Checksums:
     """Remembers what some named arrays held."""
 
     def __init__(self, arrays: dict[str, Any]) -> None:
@@ -43,7 +43,7 @@ class Seal:
         return {name: sums for share in each(measured, shares) for name, sums in share.items()}
 
     def is_finite(self, name: str) -> bool:
-        """True only if the array is sealed here and holds no NaN or infinity."""
+        """True only if the array is among these and holds no NaN or infinity."""
         return name in self._sums and bool(np.isfinite(self._sums[name]).all())
 
     @contextmanager
@@ -70,4 +70,4 @@ class Seal:
                 )
 
 
-UNSEALED = Seal({})  # for rows that are copies
+NO_CHECKSUMS = Checksums({})  # for rows that are copies

@@ -10,8 +10,8 @@ from scipy import special
 
 from deviance.arrays import Array, PerRow
 from deviance.design.covariance import Covariance
-from deviance.engine.rows import Block, RowsInMemory
 from deviance.errors import DataError, FormulaError, NotDefinedError, require_choice, warn
+from deviance.estimation.rows import Block, RowsInMemory
 from deviance.families.base import Family
 from deviance.families.links import LOG, LOGIT
 from deviance.families.response import Response
@@ -19,7 +19,7 @@ from deviance.families.stages import Eta
 from deviance.formula.evaluate import Scope
 from deviance.inference import wald
 from deviance.inference.parameters import has_spread
-from deviance.inference.prediction import Predictions
+from deviance.inference.prediction.predictions import Predictions
 from deviance.inference.results import Results
 from deviance.model.frame import Frame
 from deviance.model.new_rows import Target

@@ -15,8 +15,8 @@ import numpy as np
 
 from deviance.arrays import Array, Mask
 from deviance.design.matrix import Design
-from deviance.engine.rows import Block
 from deviance.errors import NotDefinedError
+from deviance.estimation.rows import Block
 from deviance.formula.coding import Coding, Shape, code
 from deviance.inference.fitted import Fitted, fit_prepared
 from deviance.inference.terms import ModelTerm, columns_of, model_terms

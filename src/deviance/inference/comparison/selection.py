@@ -8,12 +8,12 @@ from typing import TypeAlias
 import numpy as np
 
 from deviance.errors import ComparisonError, ConvergenceError, NotDefinedError
-from deviance.inference.comparison import Criterion, Ranking
+from deviance.inference.comparison.ranking import Criterion, Ranking
 from deviance.inference.fitted import Fitted
+from deviance.inference.likelihood.refit import Refitter
 from deviance.inference.parameters import with_dispersion
-from deviance.inference.recoding import is_subset, submodel
-from deviance.inference.refit import Refitter
 from deviance.inference.terms import ModelTerm, columns_of, model_terms
+from deviance.inference.testing.recoding import is_subset, submodel
 
 MAX_MODELS = 2**15
 

@@ -9,12 +9,12 @@ import numpy as np
 from scipy import special
 
 from deviance.arrays import Array, per_row, pick
-from deviance.engine.rows import Block, Rows
 from deviance.errors import require_choice
+from deviance.estimation.rows import Block, Rows
 from deviance.families.base import Family
 from deviance.families.stages import Eta
 from deviance.inference.fitted import Fitted
-from deviance.inference.simulation import seeded
+from deviance.inference.prediction.simulation import seeded
 from deviance.variance.delta import mean_slopes
 from deviance.variance.leverage import hat, unexplained
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from deviance.arrays import Array, Integers, Mask, PerRow, per_row, pick
 from deviance.design.matrix import Design
-from deviance.engine.rows import Block
 from deviance.errors import DataError, NotDefinedError, counted, suggestion, warn
 from deviance.estimation.basis import ALIASED_BELOW
 from deviance.estimation.estimate import Estimate
+from deviance.estimation.rows import Block
 from deviance.families.links import IDENTITY
 from deviance.families.response import Response
 from deviance.families.stages import Eta

@@ -11,14 +11,14 @@ from scipy import linalg, special
 
 from deviance.arrays import Array, Integers, per_row
 from deviance.design.matrix import Design
-from deviance.engine.rows import Block
 from deviance.errors import ComparisonError
-from deviance.inference.comparable import SAMPLE, require_comparable
+from deviance.estimation.rows import Block
+from deviance.inference.comparison.comparable import SAMPLE, require_comparable
 from deviance.inference.fitted import Fitted
-from deviance.inference.hypotheses import Test
 from deviance.inference.parameters import has_spread
-from deviance.inference.recoding import recoded
-from deviance.inference.tests import TITLES, Tester, chosen_test, scaled_test
+from deviance.inference.testing.hypotheses import Test
+from deviance.inference.testing.recoding import recoded
+from deviance.inference.testing.tests import TITLES, Tester, chosen_test, scaled_test
 
 _MOST_WORK = 5e10  # rows times squared columns, in the regression of one design on another
 

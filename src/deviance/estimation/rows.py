@@ -219,10 +219,10 @@ class RowsInMemory(Rows):
         return self if whole is self.whole else RowsInMemory(whole)
 
     def sample(self, size: int) -> RowsInMemory:
-        return self if self.n <= 2 * size else RowsInMemory(self.whole.rows(spread_rows(self.n, size)))
+        return self if self.n <= 2 * size else RowsInMemory(self.whole.rows(systematic_sample(self.n, size)))
 
 
-def spread_rows(n: int, size: int) -> Integers:
+def systematic_sample(n: int, size: int) -> Integers:
     """One row from each of `size` equal stretches, so that sorted tables are sampled fairly."""
     stretches = np.arange(max(size, 1))
     # The golden ratio's multiples fall evenly within the stretches, and in step with no period of the table.

@@ -14,16 +14,16 @@ from deviance.arrays import Array, PerRow, per_row, pick
 from deviance.data.columns import Column
 from deviance.data.levels import label
 from deviance.design.covariance import Covariance
-from deviance.engine.rows import Block
 from deviance.errors import DataError, NotDefinedError, require_choice, suggestion
+from deviance.estimation.rows import Block
 from deviance.families.links import IDENTITY, LOG, LOGIT, UNIT
 from deviance.families.response import Response
 from deviance.families.stages import Eta
 from deviance.inference import wald
+from deviance.inference.effects.grid import Grid, Variables, evaluated, reference_grid, shown
+from deviance.inference.effects.multiplicity import ADJUSTMENTS, adjusted
 from deviance.inference.fitted import Fitted
-from deviance.inference.grid import Grid, Variables, evaluated, reference_grid, shown
-from deviance.inference.multiplicity import ADJUSTMENTS, adjusted
-from deviance.inference.prediction import Predictions
+from deviance.inference.prediction.predictions import Predictions
 from deviance.inference.progress import tracked
 from deviance.variance.delta import mean_slopes
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from deviance.arrays import Array, per_row
-from deviance.engine.rows import Block
+from deviance.estimation.rows import Block
 from deviance.inference.fitted import Fitted
 from deviance.inference.parameters import has_spread
 

@@ -13,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from deviance.arrays import Array, Mask
-from deviance.engine.rows import Block
 from deviance.errors import ConvergenceError, listed, warn
 from deviance.estimation.estimate import Estimate
+from deviance.estimation.rows import Block
 from deviance.inference import wald
 from deviance.inference.fitted import Fitted
+from deviance.inference.likelihood.refit import Refitter
 from deviance.inference.parameters import has_spread
-from deviance.inference.refit import Refitter
 
 # A change of a linear predictor on a log or logit scale, beyond which a likelihood that is level stays level.
 _FAR = 10.0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deviance.arrays import Array
-from deviance.engine.rows import Block
+from deviance.estimation.rows import Block
 from deviance.families.stages import Eta
 from deviance.inference.fitted import Fitted, RowFunction
 from deviance.inference.terms import model_terms

@@ -9,8 +9,8 @@ import numpy as np
 
 from deviance.arrays import Array, per_row
 from deviance.data.levels import parse_numbers
-from deviance.engine.rows import Block
 from deviance.errors import ComparisonError, listed
+from deviance.estimation.rows import Block
 from deviance.families.base import Family
 from deviance.inference.fitted import Fitted
 from deviance.model.cases import Cases
@@ -59,7 +59,7 @@ def _observed(analysis: Analysis) -> tuple[Array, Array]:
         )
         return np.column_stack([per_row(column, block.n) for column in values])
 
-    analysis.cases.seal.verify()
+    analysis.cases.checksums.verify()
     rows = analysis.cases.rows
     return rows.sample(SAMPLE).collect(columns), rows.total(lambda block: np.abs(columns(block)).sum(axis=0))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from deviance.arrays import Array
-from deviance.errors import require_choice, warn
+from deviance.errors import require_choice
 from deviance.inference import wald
 from deviance.inference.fitted import with_rows
 from deviance.inference.parameters import Parameter, parameters, require_known, with_dispersion
@@ -24,7 +24,7 @@ def confidence_limits(
     if others := [name for name in names if name not in own]:
         require_known(fitted, others)
     if method == "profile":
-        warn_if_robust(fitted, "Profile intervals")
+        wald.warn_if_robust(fitted, "Profile intervals")
     method = method or ("wald" if fitted.specification.is_robust else "profile")
 
     def limits_in(fit: Results, chosen: list[Parameter]) -> Array:
@@ -60,13 +60,9 @@ def _wald_of_given(fitted: Results, level: float) -> dict[str, Array]:
 def _limits(fitted: Results, positions: list[int], level: float, method: str, resamples: int, seed: Any) -> Array:
     if method == "wald":
         return np.array(wald.limits(fitted, level)).T.take(positions, axis=0)
-    from deviance.inference import bootstrap, profile
+    from deviance.inference.likelihood import profile
+    from deviance.inference.testing import bootstrap
 
     if method == "profile":
         return profile.limits(with_rows(fitted), positions, level)
     return bootstrap.limits(with_rows(fitted), positions, level, resamples, seed)
-
-
-def warn_if_robust(fitted: Results, subject: str) -> None:
-    if fitted.specification.is_robust:
-        warn(f"{subject} rest on the likelihood, so they ignore cov= and cluster=. Wald's use the robust errors.")

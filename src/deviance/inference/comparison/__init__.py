@@ -1,0 +1,1 @@
+"""Several fits: nested tests, ranking, selection and averaging."""

@@ -1,0 +1,1 @@
+"""The likelihood away from its maximum, and measures of fit."""

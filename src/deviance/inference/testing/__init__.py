@@ -1,0 +1,1 @@
+"""Tests of hypotheses and of terms, and confidence intervals."""

@@ -65,8 +65,10 @@ class Factor:
 
     def used_levels(self) -> tuple[str, ...]:
         """The levels that some row has."""
+        if len(set(self.codes[:64].tolist()) - {-1}) == len(self.levels):  # the first rows usually show every level
+            return self.levels
         seen = np.zeros(len(self.levels) + 1, dtype=bool)
-        for rows in (slice(1024), slice(1024, 65_536), slice(65_536, None)):  # the first rows usually show them all
+        for rows in (slice(1024), slice(1024, 65_536), slice(65_536, None)):
             seen[self.codes[rows]] = True
             if seen[:-1].all():
                 return self.levels

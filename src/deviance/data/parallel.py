@@ -20,6 +20,10 @@ R = TypeVar("R")
 
 _in_worker = threading.local()
 
+# glibc returns freed arrays of 128 kB or more to the system, so every pass would fault its temporaries in anew. That
+# makes a fit of 10,000 rows half as slow again. Freeing one larger array raises the threshold (see `man mallopt`).
+np.empty(2**21)
+
 
 def thread_count() -> int:
     """`DEVIANCE_THREADS` if it is set, and otherwise the cores that this process may use."""

@@ -114,9 +114,10 @@ class PandasTable(Table):
         self._is_shared = not _PANDAS_COPIES_ON_WRITE and len(frame) >= COPY_BELOW_ROWS
         own = frame.copy(deep=not (_PANDAS_COPIES_ON_WRITE or self._is_shared))
         super().__init__(own, labels_in(frame.columns), len(frame), frame.index)
+        own.columns = pd.RangeIndex(len(self.names))  # by which a column is found more quickly than by its name
 
     def _read(self, name: str) -> Column:
-        column = to_column(self._source[self._key(name)], name)
+        column = to_column(self._source[self._positions[name]], name)
         return column.copy() if self._is_shared or self.n_rows < COPY_BELOW_ROWS else column
 
 

@@ -57,6 +57,7 @@ def search(problem: Problem, start: Array | None, scoring: Scoring | None = None
         return solve(problem, point, point.unit)
     if (pilot := scoring.problem if scoring and not problem.has_fixed else pilot_of(problem)) is not problem:
         found, scoring = _from_pilot(problem, pilot, scoring), None
+        found.sort(key=_merit, reverse=True)
         if found and _is_conclusive(problem, found):
             return found[0]
     first, *others = _first_points(problem, scoring)
@@ -72,15 +73,23 @@ def search(problem: Problem, start: Array | None, scoring: Scoring | None = None
             least = max(least, solved.result.value - _MARGIN * unit if solved.result.is_converged else -inf)
     if least == -inf:
         found.append(solve(problem, first, first.unit))
-    return max(found, key=lambda one: (one.result.is_converged, one.result.value))
+    return max(found, key=_merit)
+
+
+def _merit(found: Supremum) -> tuple[bool, float]:
+    return found.result.is_converged, found.result.value
 
 
 def _is_conclusive(problem: Problem, found: list[Supremum]) -> bool:
-    """A sample cannot choose between maxima, or tell a limit from a plateau. It must lead to one sharp maximum."""
-    first, values = found[0], [one.result.value for one in found]
+    """A sample cannot tell a limit from a plateau, or be sure to show every maximum among several of like height.
+
+    So the first of those that it led to must be sharp, and on all rows each other must be the same or far lower.
+    """
+    first = found[0]
+    gaps = [(first.result.value - other.result.value) / first.unit for other in found[1:]]
     if problem.family.is_concave:
         return first.result.is_converged
-    if not first.is_regular or np.ptp(values) > _ROUGH * _MARGIN * first.unit:
+    if not first.is_regular or not all(abs(gap) < _ROUGH * _MARGIN or gap > _PILOT_MARGIN for gap in gaps):
         return False
     covariance = first.result.factorization.inverse.scaled(first.unit)
     return not len(loosely_determined(problem, first.result.x, covariance, _SHARP))

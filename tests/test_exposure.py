@@ -78,3 +78,10 @@ def test_new_responses_have_the_maximum_likelihood_dispersion(tmp_path):
     assert (
         dv.load(tmp_path / "model.json").intervals(data[:9], "prediction").equals(fit.intervals(data[:9], "prediction"))
     )
+
+
+def test_quantile_residuals_of_a_gamma_are_at_the_maximum_likelihood_dispersion():
+    fit = dv.glm("Volume ~ log(Girth) + log(Height)", dv.datasets.load("trees"), family="gamma", link="log")
+    # From R 4.5: qnorm(pgamma(shape * y / fitted, shape)), with the shape of MASS::gamma.shape.
+    expected = [0.2756411888548, 0.4544919350114, 0.1940494538271, -0.1461608264446, -0.5866750809649]
+    assert list(fit.residuals("quantile")[:5]) == pytest.approx(expected, rel=1e-6)

@@ -31,7 +31,8 @@ def anova(*fits: Fit, test: str | None = None, **named: Fit) -> pd.DataFrame:
     """Test nested models, each against the next smaller. `test` is as in `Fit.anova`.
 
     The fits may differ in their family, if one is a special case of the next, as the Poisson is of the
-    negative binomial. The p-value then allows for a parameter that lies on its boundary.
+    negative binomial. The p-value then allows for a parameter that lies on its boundary, as it does
+    for the variance of a random effect.
 
     Examples:
         >>> import deviance as dv
@@ -39,13 +40,12 @@ def anova(*fits: Fit, test: str | None = None, **named: Fit) -> pd.DataFrame:
         >>> print(f"{dv.anova(large.update('. ~ wool + tension'), large)['statistic'].iloc[1]:.2f}")
         28.09
     """
-    models = _fitted(_named(fits, named))
-    found = nested_tests(models, test)
-    sizes = [(fitted.n_params, fitted.deviance, fitted.loglik) for fitted in map(models.__getitem__, found.names)]
+    found = nested_tests(_fitted(_named(fits, named)), test)
+    sizes = [(fitted.n_params, fitted.deviance, fitted.loglik) for fitted in found.fits.values()]
     values = np.hstack([sizes, np.vstack([np.full(3, np.nan), values_of(found.tests)])])
     statistics = listed(dict.fromkeys(map(distribution_of, found.tests)), last="or")
     notes = [*found.notes, f"The statistic is {statistics}."]
-    return noted(values, pd.Index(found.names, name="model"), ["n_params", "deviance", "loglik", *COLUMNS], notes)
+    return noted(values, pd.Index(list(found.fits), name="model"), ["n_params", "deviance", "loglik", *COLUMNS], notes)
 
 
 def compare(*fits: Fit, criterion: str = "aicc", **named: Fit) -> pd.DataFrame:
@@ -189,7 +189,7 @@ class _Searched:
 
 
 def _table(found: Ranking, names: list[str], origin: _Listed | _Searched) -> Noted:
-    table = noted(found.columns, pd.Index(names, name="model"), None, found.criterion.notes)
+    table = noted(found.columns, pd.Index(names, name="model"), None, found.notes)
     table.origin = origin
     return table
 

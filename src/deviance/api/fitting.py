@@ -27,7 +27,8 @@ def glm(
     zero_inflation: str | None = None,
     hurdle: str | None = None,
     dispersion: str | None = None,
-    method: str = "ml",
+    method: str | None = None,
+    quadrature: int | None = None,
     cov: str = "model",
     cluster: Any = None,
     missing: str = "drop",
@@ -36,7 +37,7 @@ def glm(
     """Fit a generalized linear model.
 
     Args:
-        formula: An R formula, such as "y ~ x + group".
+        formula: An R formula, such as "y ~ x + treatment", or with random effects "y ~ x + (1 + x | subject)".
         data: A pandas, Polars or Arrow table, a dict of columns, a list of records, or the path of a file.
         family: The distribution of the response: a name, or an object such as `NegativeBinomial(theta=2)`.
         link: The link function, if not the family's default.
@@ -48,7 +49,9 @@ def glm(
         zero_inflation: A one-sided formula for the chance of a structural zero.
         hurdle: A one-sided formula for the chance of a count above zero.
         dispersion: A one-sided formula for the spread.
-        method: "ml" for maximum likelihood, or "firth".
+        method: "ml" for maximum likelihood, "firth", or "reml", which is the default for a linear mixed model.
+        quadrature: The number of points over which a single random effect is integrated; 1 is Laplace's
+            approximation. By default, as many as make the log-likelihood right to 0.001.
         cov: "model", or a robust covariance from "HC0" to "HC3".
         cluster: The column whose groups the standard errors allow to be correlated.
         missing: "drop" leaves out rows with missing values, and "raise" refuses them.

@@ -19,6 +19,7 @@ from deviance.fit.base import Modelled
 from deviance.fit.saving import SUMMARY_PARTS
 from deviance.formula.evaluate import Functions
 from deviance.inference.likelihood.goodness import Null
+from deviance.inference.mixed.shares import Shares
 from deviance.present.summary import Summary
 from deviance.storage import document
 from deviance.storage.fitted import fitted_from
@@ -70,6 +71,8 @@ class SavedFit(Fit):
         self._results, self._saved_null, self._findings = fitted_from(saved, family, link, functions)
         Modelled.__init__(self, self._results.model, self._results.nobs)
         self._iterations: int = saved["iterations"]
+        if self._model.groups:
+            self._shares = Shares(**saved["variance_shares"])
         self._summary = Summary(**{name: saved["summary"][name] for name in SUMMARY_PARTS})
 
     @property

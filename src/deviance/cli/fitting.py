@@ -42,7 +42,7 @@ def fit(source: Source, formula: str, arguments: dict[str, Any], sampling: Bayes
     independence = given(group=wishes.group, time=wishes.time)
     model: Any
     if sampling.bayes:
-        unused = {name: arguments.get(name) for name in ("method", "cov", "cluster")} | independence
+        unused = {name: arguments.get(name) for name in ("method", "quadrature", "cov", "cluster")} | independence
         unused |= {name: getattr(wishes, name) for name in ("anova", "exponentiate", "save")}
         if flags := [f"--{name}" for name, value in unused.items() if value]:
             raise FormulaError(f"{listed(flags)} cannot be used with --bayes.")
@@ -85,6 +85,8 @@ def _show(model: Any, wishes: Wishes, independence: dict[str, str], is_bayesian:
     checks = model.check(**independence) if wishes.check or independence else None
     if wishes.json:
         facts = _posterior_facts(model) if is_bayesian else {name: getattr(model, name) for name in _FACTS}
+        if not is_bayesian and model._model.groups:
+            facts |= {name: getattr(model, name) for name in ("components", "singular", "icc")}
         verdicts = {} if checks is None else {"ok": checks.ok, "checks": checks.table}
         summary = model.summary()
         words = {"setup": dict(summary.setup), "notes": list(map(for_the_shell, summary.notes))}

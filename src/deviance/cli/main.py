@@ -68,7 +68,7 @@ def fit(
 
     Args:
         data: A text, Parquet, Excel, Stata or SPSS file, a pattern in quotes, or - for standard input.
-        formula: An R formula, such as "y ~ x + group".
+        formula: An R formula, such as "y ~ x + treatment" or "y ~ x + (1 | subject)".
         family: Such as binomial, poisson, gamma or "tweedie(power=1.5)". The default is gaussian.
         check: Test the model's assumptions, and say what to do about those that fail.
         group: Check independence within the groups of this column.
@@ -165,6 +165,7 @@ def predict(
     scale: Literal["response", "link"] = "response",
     weights: str | None = None,
     unknown: Literal["raise", "missing", "baseline"] = "raise",
+    random: Literal["conditional", "zero", "marginal"] = "conditional",
     file: FileOptions | None = None,
 ) -> None:
     """Add a saved model's predictions to the rows of a file, and print them as CSV.
@@ -178,12 +179,21 @@ def predict(
         scale: Predict the mean (response, the default), or the linear predictor.
         weights: The column with the new rows' weights or trials, for prediction intervals.
         unknown: For a level that the fit lacked: stop (raise, the default), predict nothing, or take the baseline.
+        random: Use each row's own random effects (conditional, the default), none, or the mean over all groups.
     """
     from deviance.cli import predicting
 
     source = (file or FileOptions()).source(data)
     predicting.predict(
-        model, source, out, intervals=intervals, level=level, scale=scale, weights=weights, unknown=unknown
+        model,
+        source,
+        out,
+        intervals=intervals,
+        level=level,
+        scale=scale,
+        weights=weights,
+        unknown=unknown,
+        random=random,
     )
 
 

@@ -25,7 +25,8 @@ class ModelOptions:
         zero_inflation: A formula such as "~ 1" for the chance of a structural zero.
         hurdle: A formula for the chance of a count above zero.
         dispersion: A formula for the spread.
-        method: Maximum likelihood (the default), or Firth's penalty.
+        method: Maximum likelihood, Firth's penalty, or REML, which is the default for a linear mixed model.
+        quadrature: The number of points over which a single random effect is integrated. 1 is Laplace's method.
         cov: Model-based standard errors (the default), or robust ones.
         cluster: The column whose groups the standard errors allow to be correlated.
         missing: Drop rows with missing values (the default), or refuse them.
@@ -39,7 +40,8 @@ class ModelOptions:
     zero_inflation: str | None = None
     hurdle: str | None = None
     dispersion: str | None = None
-    method: Literal["ml", "firth"] | None = None
+    method: Literal["ml", "reml", "firth"] | None = None
+    quadrature: int | None = None
     cov: Literal["model", "HC0", "HC1", "HC2", "HC3"] | None = None
     cluster: str | None = None
     missing: Literal["drop", "raise"] | None = None

@@ -102,6 +102,11 @@ class Columns(Part):
         out = out[: self.width, : other.width]
         return np.where(np.tri(self.width, dtype=bool), out, out.T) if other is self else out
 
+    def sums_by(self, codes: Integers, levels: int, w: Array) -> Array:
+        table = np.zeros((levels, _padded(self.width)))
+        kernels.scatter_columns(_unsigned(codes, levels), self.addresses, self._checked(w), table)
+        return table[:, : self.width].T
+
 
 def _vector(w: PerRow, n: int) -> Array:
     """The one kind of array that the loops are compiled for, and of the length that they trust."""
@@ -211,9 +216,12 @@ class Coded(Part):
             kernels.scatter_pairs(self.codes, other.codes, other._weighted(self._weighted(w)), table)
             return _CellTable(table, self, other)  # type: ignore[return-value]
         columns = other if isinstance(other, Columns) else Columns(list(other.array().T))
-        table = np.zeros((self.cells, _padded(other.width)))
-        kernels.scatter_columns(self.codes, columns.addresses, self._weighted(w), table)
-        return self._by_column(table[:, : other.width])
+        return self._by_column(columns.sums_by(self.codes, self.cells, self._weighted(w)).T)
+
+    def sums_by(self, codes: Integers, levels: int, w: Array) -> Array:
+        table = np.zeros((self.cells, levels))
+        kernels.scatter_pairs(self.codes, _unsigned(codes, levels), self._weighted(w), table)
+        return self._by_column(table)
 
 
 @dataclass(frozen=True)
@@ -256,7 +264,7 @@ def _cells(group: list[tuple[Integers, Integers]]) -> int:
 
 
 def _unsigned(codes: Integers, cells: int) -> Integers:
-    return codes.astype(np.uint16 if cells <= 2**16 else np.uint32)  # few types, so few compilations
+    return codes.astype(np.uint16 if cells <= 2**16 else np.uint32, copy=False)  # few types, so few compilations
 
 
 def _single(positions: Integers, codes: Integers, values: Array | None = None) -> Coded:

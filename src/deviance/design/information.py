@@ -136,6 +136,22 @@ class Information:
         absorbed = ours and theirs and (ours[0] + theirs[0], ours[1] + theirs[1])
         return Information(self.positions, self.core + other.core, absorbed)
 
+    def dense(self) -> Array:
+        """Written out, with zeros for the fixed coefficients."""
+        size, core, levels = self.positions
+        if len(core) == size:
+            return self.core
+        matrix = np.zeros((size, size))
+        matrix[np.ix_(core, core)] = self.core
+        if self.absorbed:
+            matrix[levels, levels], matrix[np.ix_(levels, core)] = self.absorbed
+            matrix[np.ix_(core, levels)] = self.absorbed[1].T
+        return matrix
+
+    @staticmethod
+    def of(matrix: Array) -> Information:
+        return Information(Positions(len(matrix), np.arange(len(matrix)), _NO_LEVELS), matrix)
+
     def times(self, b: Array) -> Array:
         core, levels = b[self.positions.core], b[self.positions.levels]
         diagonal, border = self.absorbed or (levels, np.zeros((0, len(core))))

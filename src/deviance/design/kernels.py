@@ -158,3 +158,28 @@ def scatter_columns(codes: Integers, addresses: Integers, w: Array, out: Array) 
         x0, x1, x2, x3 = _four(addresses, j, 0, len(w))
         for i in range(len(w)):
             _add_four(out, codes[i], j, x0[i] * w[i], x1[i] * w[i], x2[i] * w[i], x3[i] * w[i])
+
+
+# In the loops below, a sparse matrix is the (ends, columns, values) of its compressed rows.
+
+
+@kernel
+def subtract_sparse_product(left: Any, right: Any, out: Array) -> None:
+    """out -= left.T @ right."""
+    (ends, columns, values), (right_ends, right_columns, right_values) = left, right
+    for i in range(len(ends) - 1):
+        for e in range(ends[i], ends[i + 1]):
+            target, value = out[columns[e]], values[e]
+            for f in range(right_ends[i], right_ends[i + 1]):
+                target[right_columns[f]] -= value * right_values[f]
+
+
+@kernel
+def sampled_product(left: Any, dense: Array, wanted: Any, out: Array) -> None:
+    """out += the entries of left @ dense that `wanted` stores."""
+    (ends, columns, values), (wanted_ends, wanted_columns, _) = left, wanted
+    for i in range(len(ends) - 1):
+        for e in range(ends[i], ends[i + 1]):
+            source, value = dense[columns[e]], values[e]
+            for f in range(wanted_ends[i], wanted_ends[i + 1]):
+                out[f] += value * source[wanted_columns[f]]

@@ -55,6 +55,10 @@ class Part(ABC):
         """X.T @ diag(w) @ X."""
         return self.cross(self, w)
 
+    def sums_by(self, codes: Integers, levels: int, w: Array) -> Array:
+        """X.T @ diag(w) @ Z (width, levels), where Z has an indicator for each code."""
+        return np.array([np.bincount(codes, column, levels) for column in self.array().T * w])
+
     def largest(self) -> Array:
         """The largest absolute value in each column."""
         return np.asarray(np.maximum.reduce(np.abs(self.array()), initial=0.0))

@@ -32,7 +32,7 @@ def link_argument(link: BaseLink) -> str | BaseLink:
 
 
 def without_penalty(evidence: Evidence) -> Arguments:
-    return {} if evidence.fitted.specification.method == "ml" else {"method": "ml"}
+    return {} if evidence.fitted.specification.method in (None, "ml") else {"method": "ml"}
 
 
 def _freedom(family: Family) -> int:
@@ -56,7 +56,16 @@ def wider_families(evidence: Evidence, *, both_ways: bool) -> Iterator[str]:
 
 def quasi_family(evidence: Evidence) -> str | None:
     """The family with the same variance function and a free dispersion."""
-    return evidence.family.quasi if evidence.fitted.specification.dispersion is None else None
+    return (
+        evidence.family.quasi
+        if evidence.fitted.specification.dispersion is None and not evidence.model.groups
+        else None
+    )
+
+
+def robust_errors(evidence: Evidence, kind: str) -> Arguments:
+    """None are offered beside random effects."""
+    return {} if evidence.model.groups else {"cov": kind}
 
 
 def for_amounts(y: Array) -> list[Arguments]:

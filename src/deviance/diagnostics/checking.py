@@ -12,15 +12,17 @@ from deviance.data.parallel import single_threaded_blas
 from deviance.diagnostics.dispersion import check_dispersion
 from deviance.diagnostics.distribution import check_distribution
 from deviance.diagnostics.estimates import check_collinearity, check_estimates
-from deviance.diagnostics.evidence import Evidence
+from deviance.diagnostics.evidence import SEED, Evidence
 from deviance.diagnostics.independence import FEWEST_CLUSTERS, check_independence, codes_of
 from deviance.diagnostics.influence import check_influence, is_screened
 from deviance.diagnostics.mean import check_mean
 from deviance.diagnostics.odds import check_odds
+from deviance.diagnostics.random_effects import check_normality, check_slopes
 from deviance.diagnostics.verdicts import Check
 from deviance.diagnostics.zeros import check_zeros
 from deviance.inference.findings import Findings
 from deviance.inference.fitted import Fitted
+from deviance.inference.mixed.draws import with_drawn_effects
 
 FEWEST_DEGREES = 5
 _OF_RESIDUALS = (
@@ -39,14 +41,16 @@ def run_checks(
 ) -> tuple[list[Check], list[str]]:
     """The checks, and notes on what they looked at. An early fault shows in later checks, so the order matters."""
     with np.errstate(all="ignore"), single_threaded_blas():
-        evidence = Evidence(fitted)
+        evidence = Evidence(drawn := with_drawn_effects(fitted, SEED))
         groups = None if group is None else codes_of(fitted, group, "group")[evidence.positions]
         if obstacle := _obstacle(evidence):
             of_residuals = [Check(name, "not checked", obstacle) for name in _OF_RESIDUALS]
         else:
             clusters = groups if groups is not None and groups.max() + 1 >= FEWEST_CLUSTERS else None
             of_model = _of_model(evidence, clusters)
-            of_residuals = [*of_model, check_independence(fitted, group, time), _influence(evidence, of_model)]
+            of_rows = Evidence(fitted) if fitted.model.groups else evidence  # leverages go with the modes
+            of_residuals = [*of_model, check_independence(drawn, group, time), _influence(of_rows, of_model)]
+            of_residuals += [check_slopes(evidence), check_normality(drawn)] if fitted.model.groups else []
         checks = [check_estimates(fitted, findings), *of_residuals, check_collinearity(evidence, findings)]
     return _ordered(checks), list(_notes(evidence))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from deviance.arrays import Array, per_row
 from deviance.diagnostics.added import Candidate, Gain, Linearized, least_pvalue
-from deviance.diagnostics.alternatives import Arguments, quasi_family, wider_families, with_family
+from deviance.diagnostics.alternatives import Arguments, quasi_family, robust_errors, wider_families, with_family
 from deviance.diagnostics.evidence import Effect, Evidence
 from deviance.diagnostics.moments import moment_pvalue
 from deviance.diagnostics.verdicts import ALPHA, Check, update
@@ -21,6 +21,7 @@ from deviance.inference.fitted import Fitted
 NAME = "dispersion"
 LIMITS = (0.75, 1.25)  # of the variance over the model's: standard errors are then off by an eighth
 GROSS = 1.5
+_NO_REMEDY = "No family here frees that spread beside random effects. Without them, cluster= allows for it."
 _ROBUST = "The robust standard errors allow for that, though prediction intervals and the AIC do not."
 
 
@@ -104,7 +105,7 @@ def looser_family(evidence: Evidence, ratio: float) -> Arguments:
         # The first is the better known, so another must beat it clearly.
         return choices[int(np.argmax([t.loglik + 2 * (i == 0) if t else -1e300 for i, t in enumerate(trials)]))]
     quasi = quasi_family(evidence)
-    return choices[0] if choices else with_family(evidence, quasi) if quasi else {"cov": "HC1"}
+    return choices[0] if choices else with_family(evidence, quasi) if quasi else robust_errors(evidence, "HC1")
 
 
 def _level(evidence: Evidence) -> Check:
@@ -125,8 +126,8 @@ def _level(evidence: Evidence) -> Check:
         verdict="flag",
         finding=f"{'Over' if ratio > 1 else 'Under'}dispersion. {finding}",
         consequence=consequence,
-        advice="Let the data set the spread.",
-        remedy=update(**looser_family(evidence, ratio)),
+        advice="Let the data set the spread." if (change := looser_family(evidence, ratio)) else _NO_REMEDY,
+        remedy=update(**change) if change else None,
     )
 
 
@@ -177,7 +178,7 @@ def _evenness(evidence: Evidence) -> Check:
     try:
         specification.updated(**change).full_family()
     except FormulaError:
-        change = {"cov": "HC3"}
+        change = robust_errors(evidence, "HC3")
     weight = evidence.nobs if k is None else Linearized.of(evidence).size([k])
     size = float(np.sqrt(max(gain.raw for gain in gains) / weight))
     subject = "dispersion" if k is None else evidence.model.predictors[k].name
@@ -187,8 +188,8 @@ def _evenness(evidence: Evidence) -> Check:
         f"The spread changes with {listed(effect.name for effect in needed)} more than the model allows: in a "
         f"typical row the {subject} is off by about {size:.0%}.",
         "Standard errors may be too large or too small, and prediction intervals are wrong in both directions.",
-        "Model the spread." if "dispersion" in change else "Use robust standard errors.",
-        update(**change),
+        "Model the spread." if "dispersion" in change else "Use robust standard errors." if change else _NO_REMEDY,
+        update(**change) if change else None,
         size,
         least_pvalue(gains),
         test,

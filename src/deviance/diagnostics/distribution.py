@@ -37,8 +37,8 @@ def check_distribution(evidence: Evidence) -> Check:
         advice = "Model the logarithm." if "formula" in change else "Use a family of the right shape."
         explains = () if has_fixed_spread(evidence) else ("dispersion",)
         return replace(check, advice=advice, remedy=update(**change), explains=explains)
-    advice = 'No other family was found that fits. Prefer confint(method="bootstrap") or robust errors.'
-    return replace(check, advice=advice)
+    others = ' Prefer confint(method="bootstrap") or robust errors.' * (not evidence.model.groups)
+    return replace(check, advice=f"No other family was found that fits.{others}")
 
 
 def _shape(evidence: Evidence) -> Check:
@@ -79,7 +79,7 @@ def _better_family(evidence: Evidence) -> Arguments | None:
         changes += [change | {"link": "identity"} for change in changes if change.get("link") == "log"]
     if y.min() > 0:
         changes.append({"formula": "log(.) ~ .", "family": "gaussian"})
-    if evidence.block.offsets[0] is not None:  # an offset is tied to its link
+    if evidence.offset is not None:  # an offset is tied to its link
         changes = [c | {"link": link_argument(family.link)} for c in changes if "formula" not in c]
     found = []
     for change in changes:

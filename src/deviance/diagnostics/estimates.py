@@ -14,17 +14,21 @@ from deviance.inference.findings import Findings
 from deviance.inference.fitted import Fitted
 
 MOST_INFLATION = 10.0  # of a variance, for each column
+_WITHOUT_PENALTY = {
+    False: "Merge rare levels, remove the term, or use dv.bayes.",
+    True: "Merge rare levels, remove the term, or make it a random effect.",
+}
 
 
 def check_estimates(fitted: Fitted, findings: Findings) -> Check:
     if findings.separated:
-        can_penalize = fitted.family.offers_firth
+        can_penalize = fitted.family.offers_firth and not fitted.model.groups
         return Check(
             "estimates",
             "flag",
             f"There is no finite estimate for {listed(findings.separated)}: the predictors fit some rows perfectly.",
             "Those coefficients have no standard errors or Wald tests. Likelihood-ratio tests still hold.",
-            "Use Firth's penalty." if can_penalize else "Merge rare levels, remove the term, or use dv.bayes.",
+            "Use Firth's penalty." if can_penalize else _WITHOUT_PENALTY[bool(fitted.model.groups)],
             update(method="firth") if can_penalize else None,
             len(findings.separated),
         )

@@ -18,11 +18,15 @@ from deviance.families.base import Family
 from deviance.formula.coding import CodedTerm
 from deviance.formula.evaluate import Scope
 from deviance.formula.syntax import Node
-from deviance.inference.fitted import Fitted, Solution, fit_model
+from deviance.inference.fitted import Fitted, fit_model
+from deviance.inference.mixed.draws import with_drawn_effects
+from deviance.inference.solution import Solution
 from deviance.model.frame import Frame
+from deviance.variance.random_effects import design_of
 
 SAMPLE_ROWS = 20_000  # tables of up to twice this are taken whole
 TRIAL_ROWS = 5_000
+FEWEST_TRIAL_GROUPS = 30
 MOST_COLUMNS = 120  # further ones are held at their estimates, which makes the tests cautious
 SEED = 7_391_845_026  # not one that users choose, or the draws would repeat those that made their data
 MOST_LEVELS = 40
@@ -61,6 +65,7 @@ class Evidence:
         problem = fitted.solution.problem
         source = problem.rows.sample(self._size).whole
         self.block, self.has_case_weights = _with_weights_as_counts(source, self.family)
+        self.offset: PerRow = source.offsets[0]  # without any random effects
         self.solution = Solution(replace(problem, rows=RowsInMemory(self.block)), fitted.estimate)
         self.block = fitted.estimate.settle(self.block)
         self.n, self.response = self.block.n, self.block.response
@@ -92,7 +97,8 @@ class Evidence:
     @cached_property
     def phi(self) -> float:
         """The dispersion under which the residuals should follow the family's distribution."""
-        return self.solution.ml_dispersion if self.family.has_likelihood else self.fitted.dispersion
+        is_own = self.family.has_likelihood and not self.model.groups
+        return self.solution.ml_dispersion if is_own else self.fitted.dispersion
 
     @cached_property
     def cdf_range(self) -> tuple[Array, Array]:
@@ -164,22 +170,33 @@ class Evidence:
             return None
         if n > 2 * TRIAL_ROWS or without:
             kept = np.full(table.n_rows, n <= 2 * TRIAL_ROWS)
-            kept[fitted.cases.in_table(np.asarray(systematic_sample(n, min(TRIAL_ROWS, n))))] = True
+            kept[fitted.cases.in_table(self._trial_rows)] = True
             kept[list(without)] = False
             arguments["frequencies"] = frequencies_keeping(fitted, kept)
+        if self.model.groups:  # Laplace's approximation is enough to choose by
+            arguments |= {"method": "ml", "quadrature": 1}
         try:
-            return Evidence(fit_model(fitted.specification.updated(**arguments), table))
+            return Evidence(with_drawn_effects(fit_model(fitted.specification.updated(**arguments), table), SEED))
         except DevianceError:
             return None
 
     @cached_property
+    def _trial_rows(self) -> Integers:
+        """Where there are many small groups, whole ones are taken."""
+        rows = self.fitted.solution.source
+        if not self.model.groups or (levels := self.model.groups[0].count) * TRIAL_ROWS < FEWEST_TRIAL_GROUPS * rows.n:
+            return systematic_sample(rows.n, min(TRIAL_ROWS, rows.n))
+        chosen = systematic_sample(levels, min(levels * TRIAL_ROWS // rows.n, levels))
+        return np.flatnonzero(np.isin(rows.collect(lambda block: design_of(block).groupings[0].codes), chosen))
+
+    @cached_property
     def baseline(self) -> Evidence:
         """This model on the rows of the trials, so that their likelihoods compare."""
-        return (self.trial() if self.fitted.cases.rows.n > 2 * TRIAL_ROWS else None) or self
+        return (self.trial() if self.fitted.cases.rows.n > 2 * TRIAL_ROWS or self.model.groups else None) or self
 
     @cached_property
     def loglik(self) -> float:
-        return self.solution.loglik
+        return self.fitted.loglik if self.model.groups else self.solution.loglik
 
 
 def _with_weights_as_counts(block: Block, family: Family) -> tuple[Block, bool]:

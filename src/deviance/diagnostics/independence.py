@@ -52,6 +52,19 @@ def check_independence(fitted: Fitted, group: str | None, time: str | None) -> C
     return replace(made[0], verdict="pass", finding=" ".join(check.finding for check in made), remedy=None)
 
 
+def _sums(codes: Integers, values: Array, counts: Array) -> Array:
+    return np.column_stack([np.bincount(codes, counts * column) for column in values.T])
+
+
+def design_effects(values: Array, groups: Integers, counts: Array) -> tuple[Array, Array]:
+    """For each column, the squares of the groups' sums over what random signs would give; and the p-value."""
+    squares = _sums(groups, values**2, counts)
+    total = squares.sum(axis=0)
+    effects = (_sums(groups, values, counts) ** 2).sum(axis=0) / total
+    df = total**2 / ((squares**2).sum(axis=0) - counts @ values**4)
+    return effects, special.chdtrc(df, df * effects)
+
+
 class _Residuals:
     def __init__(self, fitted: Fitted) -> None:
         self.fitted, family = fitted, fitted.family
@@ -68,19 +81,11 @@ class _Residuals:
         self.values = values - self.counts @ values / self.counts.sum()  # a column for each predictor
         self.clusters = rows.collect(lambda block: block.clusters) if fitted.cases.n_clusters else None
 
-    def _sums(self, codes: Integers, values: Array) -> Array:
-        return np.column_stack([np.bincount(codes, self.counts * column) for column in values.T])
-
     def within(self, name: str, groups: Integers) -> Check:
-        """Compares the squares of the groups' sums with what random signs would give."""
         sizes = np.bincount(groups, self.counts)
         if len(sizes) < 2 or sizes.max() < 2:
             return Check(NAME, "not checked", f"It takes two groups, and a group of two rows, to test {name}.")
-        squares = self._sums(groups, self.values**2)
-        total = squares.sum(axis=0)
-        effects = (self._sums(groups, self.values) ** 2).sum(axis=0) / total
-        df = total**2 / ((squares**2).sum(axis=0) - self.counts @ self.values**4)
-        pvalues = special.chdtrc(df, df * effects)
+        effects, pvalues = design_effects(self.values, groups, self.counts)
         effect, pvalue = float(effects[pvalues.argmin()]), min(float(pvalues.min()) * len(pvalues), 1)
         correlation = (effect - 1) / (sizes @ sizes / sizes.sum() - 1)
         finding = f"Residuals within each {name} have a correlation of {correlation:.2f}."
@@ -91,23 +96,31 @@ class _Residuals:
         is_pair = np.diff(groups[order]) == 0
         if self._is_clustered(order[:-1][is_pair], order[1:][is_pair]):
             return replace(check, finding=f"{finding} The clustered errors allow for that.")
-        is_many = len(sizes) >= FEWEST_CLUSTERS
+        advice, remedy = self._for_groups(name)
         return replace(
             check,
             verdict="flag",
             finding=f"{finding} The variance of a mean is {effect:,.1f} times that of independent rows.",
             consequence=_CONSEQUENCE,
-            advice="Cluster the standard errors." if is_many else "The groups are few, so give each a coefficient.",
-            remedy=update(cluster=name) if is_many else update(f". ~ . + factor({quoted(name)})"),
+            advice=advice,
+            remedy=remedy,
             explains=("dispersion", "zeros", "distribution"),
         )
+
+    def _for_groups(self, name: str) -> tuple[str, str]:
+        """A coefficient for each group is no remedy: it would hide the error of whatever is given to whole groups."""
+        family, specification = self.fitted.family, self.fitted.specification
+        if not (family.has_likelihood and family.offers_random_effects) or specification.method == "firth":
+            return "Cluster the standard errors.", update(cluster=name)
+        plain = {"cov": "model", "cluster": None} if specification.is_robust else {}
+        return "Give the groups a random effect.", update(f". ~ . + (1 | {quoted(name)})", **plain)
 
     def along(self, name: str, group: str | None, groups: Integers | None) -> Check:
         """The correlation of neighbours in time. Rows of one time are pooled, so that their order does not count."""
         times = codes_of(self.fitted, name, "time")
         span = times.max() + 1
         keys, first, cells = np.unique(times if groups is None else groups * span + times, True, True)
-        series = self._sums(cells, self.values) / np.sqrt(np.bincount(cells, self.counts))[:, None]
+        series = _sums(cells, self.values, self.counts) / np.sqrt(np.bincount(cells, self.counts))[:, None]
         at = np.flatnonzero(np.diff(keys // span) == 0)
         if len(at) < 8:
             return Check(NAME, "not checked", f"There are too few successive values of {name} to test.")
@@ -122,6 +135,9 @@ class _Residuals:
             return check
         if self._is_clustered(first[at], first[at + 1]):
             return replace(check, finding=f"{finding} The clustered errors allow for that.")
+        if self.fitted.model.groups:
+            advice = f"Let {name} have a curve or a random slope, if the groups follow paths of their own."
+            return replace(check, verdict="flag", consequence=_CONSEQUENCE, advice=advice)
         is_panel = groups is not None and groups.max() + 1 >= FEWEST_CLUSTERS
         stretches = int(max(min(np.sqrt(span), span / 8), 2))
         column = (

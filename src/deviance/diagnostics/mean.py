@@ -119,7 +119,7 @@ def _omissions(evidence: Evidence) -> Iterator[tuple[Omission, Array]]:
         if frozenset((a.node.text, b.node.text)) not in present and not set(a.node.names()) & set(b.node.names()):
             columns = (a.few_columns[:, :, None] * b.few_columns[:, None, :]).reshape(evidence.n, -1)
             yield Omission(f"an interaction of {a.name} with {b.name}", spelt((a.node.text, b.node.text))), columns
-    if np.ndim(offset := evidence.block.offsets[0]) and np.ptp(offset) > 0:
+    if np.ndim(offset := evidence.offset) and np.ptp(offset) > 0:
         nodes = () if model.has_array_offset else model.offset_nodes(0)
         text = " + ".join(node.text for node in nodes)
         term = text if not nodes or (len(nodes) == 1 and nodes[0].kind in ("name", "call")) else f"I({text})"
@@ -178,15 +178,15 @@ class _Link(NamedTuple):
 def _best_link(evidence: Evidence) -> _Link | None:
     """The link that fits best, unless that is the fit's own."""
     family = evidence.family
-    if evidence.block.offsets[0] is not None or evidence.model.predictors[0].prefix:  # an offset is tied to its link
+    if evidence.offset is not None or evidence.model.predictors[0].prefix:  # an offset is tied to its link
         return None
     base, found = evidence.baseline.fitted, []
     for name in _LINKS[family.means == UNIT or bool(family.levels)]:
         is_other = not family.link.is_same(LINKS[name])
         if is_other and (trial := evidence.trial(link=name)) and not trial.fitted.estimate.rows_on_edge:
-            found.append(
-                _Link(name, 2 * (trial.fitted.estimate.criterion - base.estimate.criterion) / base.cases.nobs, trial)
-            )
+            gain = trial.fitted.estimate.criterion - base.estimate.criterion
+            gain = (trial.fitted.loglik - base.loglik) * base.dispersion if base.model.groups else gain
+            found.append(_Link(name, 2 * gain / base.cases.nobs, trial))
     return max((link for link in found if link.gain > 0), key=lambda link: link.gain, default=None)
 
 

@@ -30,7 +30,7 @@ def check_odds(evidence: Evidence, mean: Check) -> Check:
         f"That makes up about {size:.1%} of the variation left.",
         "One coefficient averages effects that differ, and the predicted chances of some levels are wrong.",
         "Give each level its own coefficients.",
-        update(family="multinomial") if evidence.block.offsets[0] is None else None,
+        update(family="multinomial") if evidence.offset is None and not evidence.model.groups else None,
         size,
         faults[0].pvalue,
         TEST,

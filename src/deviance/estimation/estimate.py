@@ -24,6 +24,7 @@ from deviance.optimize.objective import Order
 
 if TYPE_CHECKING:
     from deviance.estimation.limit import Limit
+    from deviance.estimation.mixed.effects import RandomEffects
 
 # Beyond this magnification of rounding, the designs are conditioned again under the fit's own weights.
 _ILL_CONDITIONED = 1e8
@@ -48,9 +49,12 @@ class Estimate:
     iterations: int = 0
     limit: Limit | None = None
     rows_on_edge: int = 0
+    random: RandomEffects | None = None
 
     def settle(self, block: Block) -> Block:
-        """Rows whose `eta(family, beta)` is that of the estimate, limit included."""
+        """Rows whose `eta(family, beta)` is that of the estimate, with its limit and its random effects."""
+        if self.random and block.random:
+            block = replace(block, random=block.random.among(fitted=True)).given(self.random.by_grouping)
         return block if self.limit is None else block.pushed(self.limit.direction)
 
     @property
@@ -81,6 +85,7 @@ class NoMaximumError(ConvergenceError):
 @np.errstate(all="ignore")
 def estimate(problem: Problem, start: Array | None = None) -> Estimate:
     """The highest maximum that is found; or the one next to a `start`, if that gives valid means."""
+    assert problem.rows.pool.random is None
     layout = problem.layout
     is_thin = problem.rows.n * layout.size > _FEW_CELLS and len(layout.core) < _WIDE_CORE
     with single_threaded_blas() if is_thin else nullcontext():

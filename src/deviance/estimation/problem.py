@@ -64,6 +64,9 @@ class Problem:
     column is `aliased`, or if it is `receding`: the rows that it moves are at their limits. Each method that
     derives another problem keeps all that it does not name.
 
+    If the rows have random effects, L has them integrated out, which is the work of `mixed`. It `is_restricted` under
+    REML, and takes that many `points` of quadrature, or if None as many as it needs.
+
     Overflow is left to show as inf or NaN, so callers set `np.errstate(all="ignore")`.
     """
 
@@ -75,6 +78,8 @@ class Problem:
     aliased: Integers = field(default_factory=lambda: NONE)
     receding: Integers = field(default_factory=lambda: NONE)
     values: Array | float = 0.0
+    is_restricted: bool = False
+    points: int | None = None
 
     def holding(self, is_held: Mask, values: Array) -> Problem:
         held = np.union1d(self.held, np.flatnonzero(is_held))

@@ -14,6 +14,7 @@ from deviance.arrays import Array, Integers, Mask, PerRow, Selection, dot, per_r
 from deviance.data import parallel
 from deviance.design.information import Layout
 from deviance.design.matrix import Design
+from deviance.design.random.matrix import RandomDesign
 from deviance.families.base import Family
 from deviance.families.response import Response
 
@@ -34,7 +35,8 @@ _PUSH_NOISE = 1e-4
 class Block:
     """For each linear predictor a design and an offset (or None), and the response.
 
-    Where `push` is not zero, the predictor is at its limit in that direction.
+    Where `push` is not zero, the predictor is at its limit in that direction. `random` is the design of any
+    random effects. They are no part of the predictors until they are `given`, when it becomes `realized`.
     """
 
     designs: tuple[Design, ...]
@@ -43,6 +45,8 @@ class Block:
     frequencies: Array | None = None
     clusters: Integers | None = None  # each row's code
     push: tuple[PerRow, ...] | None = None
+    random: RandomDesign | None = None
+    realized: RandomDesign | None = None
 
     @property
     def n(self) -> int:
@@ -63,6 +67,8 @@ class Block:
             pick(self.frequencies, rows),
             pick(self.clusters, rows),
             self.push and tuple(pick(push, rows) for push in self.push),
+            self.random and self.random.rows(rows),
+            self.realized and self.realized.rows(rows),
         )
 
     def pieces(self, most: int) -> list[Block]:
@@ -111,6 +117,17 @@ class Block:
     def pushed(self, direction: Array) -> Block:
         return replace(
             self, push=tuple(np.where(np.abs(p) > _PUSH_NOISE, p, 0.0)[()] for p in self.products(direction))
+        )
+
+    def given(self, effects: Sequence[Array] = ()) -> Block:
+        """With random effects (q, L) for each grouping, or else zeros, among the offsets."""
+        if self.random is None:
+            return self
+        offsets = list(self.offsets)
+        for k, values in self.random.times(effects).items() if effects else ():
+            offsets[k] = values if offsets[k] is None else values + offsets[k]
+        return Block(
+            self.designs, tuple(offsets), self.response, self.frequencies, self.clusters, self.push, None, self.random
         )
 
     def with_constants(self, count: int) -> Block:
@@ -204,6 +221,7 @@ class RowsInMemory(Rows):
         size = min(max(BLOCK_VALUES / (entries + 1), BLOCK_ROWS[0]), BLOCK_ROWS[1])
         # Each block makes its own cross-products, which must not cost more than its rows do.
         size = max(size, self.layout.size * len(self.layout.core) / (entries + 1) ** 2 * 4)
+        size = max(size, 4 * self.whole.random.width) if self.whole.random else size
         if self.n <= size:
             return [self.whole]
         count = 2 * -int(-self.n // (2 * size))

@@ -92,6 +92,7 @@ class Family:
     # Whether the log-likelihood is quadratic in eta, so that one Newton step is exact.
     is_quadratic = False
     offers_firth = False
+    offers_random_effects = True
     is_modified = False  # by truncation, inflation or a hurdle
     # The families that are this one with parameters fixed, and how many of those then lie on a boundary.
     special_cases: ClassVar[dict[str, int]] = {}

@@ -64,6 +64,7 @@ class Multinomial(_Categorical):
     """Each level's log odds against the first level has its own coefficients."""
 
     name, title, notation = "multinomial", "multinomial", "Categorical(p₁, …, pₖ)"
+    offers_random_effects = False
 
     def with_link(self, link: str | BaseLink) -> Self:
         if not super().with_link(link).link.is_same(LOGIT):

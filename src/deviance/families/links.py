@@ -36,6 +36,8 @@ class BaseLink:
     is_log_concave = False
     # What a coefficient is of two means, or for a ratio its exponential. None if it has no such plain meaning.
     effect: Literal["difference", "ratio", "odds_ratio"] | None = None
+    # Where the inverse link is a distribution function: that distribution's variance.
+    latent_variance: float | None = None
 
     def __call__(self, mu: PerRow) -> PerRow:
         raise NotImplementedError
@@ -175,6 +177,7 @@ class _Symmetric(BaseLink):
 
 class Logit(_Symmetric):
     name, equation = "logit", "log(μ / (1 − μ))"
+    latent_variance = np.pi**2 / 3
     effect = "odds_ratio"
     is_log_concave = True
 
@@ -206,6 +209,7 @@ class Logit(_Symmetric):
 
 class Probit(_Symmetric):
     name, equation, far = "probit", "Φ⁻¹(μ)", (-20.0, 20.0)
+    latent_variance = 1.0
     is_log_concave = True
 
     def __call__(self, mu: PerRow) -> PerRow:
@@ -239,6 +243,7 @@ class Cauchit(_Symmetric):
 
 class CLogLog(BaseLink):
     name, equation, means, far = "cloglog", "log(−log(1 − μ))", UNIT, (-200.0, 5.3)
+    latent_variance = np.pi**2 / 6
     is_log_concave = True
 
     def __call__(self, mu: PerRow) -> PerRow:
@@ -274,6 +279,7 @@ class LogLog(BaseLink):
     """The mirror image of the complementary log-log link."""
 
     name, equation, means, far = "loglog", "−log(−log(μ))", UNIT, (-5.3, 200.0)
+    latent_variance = np.pi**2 / 6
     is_log_concave = True
     _mirror = CLogLog()
 

@@ -21,12 +21,14 @@ from deviance.inference.prediction.predictions import Predictions, counts_to_pre
 from deviance.inference.results import Results
 from deviance.model.cases import Cases
 from deviance.model.model import Model
-from deviance.model.new_rows import Target, new_rows
+from deviance.model.new_rows import Target, fitted_rows, new_rows
 
 if TYPE_CHECKING:
+    from deviance.inference.mixed.shares import Shares
     from deviance.present.summary import Summary
 
 MAX_VCOV = 20_000
+_QUADRATURE_ERROR = 0.01  # of the log-likelihood, from which it could matter
 
 
 def warn_of_cautions(model: Model, cases: Cases) -> None:
@@ -70,6 +72,11 @@ class Estimates(Modelled):
         self._results: Results = fitted
         self._findings = Findings.of(fitted)
         warn_of_cautions(fitted.model, fitted.cases)
+        if fitted.estimate.random and (error := fitted.estimate.random.quadrature_error) > _QUADRATURE_ERROR:
+            warn(
+                f"Even {fitted.estimate.random.points} points of quadrature leave the log-likelihood unsure by about "
+                f"{error:.2g}, since the groups differ so much. Their variance is only roughly estimated."
+            )
         if self._findings.separation:
             warn(self._findings.separation, SeparationWarning)
 
@@ -115,7 +122,7 @@ class Estimates(Modelled):
 
     @property
     def pvalues(self) -> pd.Series:
-        return self._series(wald.two_sided(wald.statistics(self._results), self._results.df_tests), "pvalue")
+        return self._series(wald.pvalues(self._results), "pvalue")
 
     @property
     def vcov(self) -> pd.DataFrame:
@@ -128,7 +135,7 @@ class Estimates(Modelled):
 
     @property
     def dispersion(self) -> float:
-        """Pearson's estimate of phi, or its known value."""
+        """Pearson's estimate of phi, or its known value. With random effects, that of the fit's own criterion."""
         return self._results.dispersion
 
     @property
@@ -187,7 +194,7 @@ class Estimates(Modelled):
 
     @property
     def null_deviance(self) -> float:
-        """Of the model with only the intercept and the offset."""
+        """Of the model with only the intercept and the offset, and no random effects."""
         return self._null_statistics.deviance
 
     @property
@@ -207,17 +214,32 @@ class Estimates(Modelled):
     def bic(self) -> float:
         return goodness.bic(self.loglik, self.n_params, self.nobs)
 
+    @cached_property
+    def _shares(self) -> Shares:
+        from deviance.inference.mixed.shares import shares
+
+        return shares(self._fitted)
+
     @property
     def r2(self) -> pd.Series:
-        """`deviance`, `mcfadden`, `cox_snell` and `nagelkerke`; the last three only for a discrete response."""
+        """`deviance`, `mcfadden`, `cox_snell` and `nagelkerke`; the last three only for a discrete response.
+
+        With random effects: `marginal` for the fixed effects alone, and `conditional` for both kinds.
+        """
+        if self._model.groups:
+            return pd.Series(self._shares.r2, name="r2")
         return pd.Series(goodness.r_squared(self._results, self._null_statistics), name="r2")
 
     # Rows
 
-    def _target(self, data: Any, unknown: str) -> Target:
+    def _target(self, data: Any, unknown: str, random: str) -> Target:
+        require_choice("random", random, ("conditional", "zero", "marginal"))
         if data is None:
-            return Target(self._fitted.solution.source, self._fitted.cases.index)
-        return new_rows(self._model, data, unknown)
+            return fitted_rows(self._fitted.solution.source, self._fitted.cases.index, random)
+        return new_rows(self._model, data, unknown, random)
+
+    def _is_marginal(self, random: str) -> bool:
+        return random == "marginal" and bool(self._model.groups)
 
     @property
     def fitted(self) -> Any:
@@ -225,22 +247,39 @@ class Estimates(Modelled):
         return self.predict()
 
     def predict(
-        self, data: Any = None, scale: str = "response", *, part: str | None = None, unknown: str = "raise"
+        self,
+        data: Any = None,
+        scale: str = "response",
+        *,
+        part: str | None = None,
+        unknown: str = "raise",
+        random: str = "conditional",
     ) -> Any:
         """One value for each row of `data` (by default, the fitted rows), NaN where a predictor is missing.
 
         `scale="link"` gives the linear predictor. `part` gives one parameter of the distribution in place
         of the mean, such as "count", "zero", "positive" or "theta". `unknown` is for a level that no fitted row
         had: "raise" refuses it, "missing" predicts NaN, and "baseline" takes it for the factor's first level.
+
+        `random` is for random effects. "conditional" uses each row's own, which are 0 in a new group. "zero" is for
+        a typical group, and "marginal" is the mean over all groups, which differs unless the link is the identity.
         """
         require_choice("scale", scale, ("response", "link"))
-        predictions, target = Predictions(self._model, self._results.estimate), self._target(data, unknown)
+        predictions, target = Predictions(self._model, self._results.estimate), self._target(data, unknown, random)
         function = predictions.part(part, scale) if part else predictions.link if scale == "link" else predictions.mean
+        if self._is_marginal(random) and scale == "response":
+            function = predictions.averaged(function)
         values = predictions.evaluate(target, function, checked=data is not None, on_link_scale=scale == "link")
         return self._by_row(values, target.index, part or self._model.response)
 
     def predict_probabilities(
-        self, data: Any = None, values: Any = None, *, trials: int = 1, unknown: str = "raise"
+        self,
+        data: Any = None,
+        values: Any = None,
+        *,
+        trials: int = 1,
+        unknown: str = "raise",
+        random: str = "conditional",
     ) -> pd.DataFrame:
         """P(Y = k) for each row, with a column for each k in `values`.
 
@@ -248,18 +287,20 @@ class Estimates(Modelled):
         For a binomial, k counts the successes in `trials`.
         """
         if self.family.levels:
-            probabilities: pd.DataFrame = self.predict(data, unknown=unknown)
+            probabilities: pd.DataFrame = self.predict(data, unknown=unknown, random=random)
             return probabilities if values is None else probabilities[list(map(str, np.atleast_1d(values)))]
-        predictions, target = Predictions(self._model, self._results.estimate), self._target(data, unknown)
+        predictions, target = Predictions(self._model, self._results.estimate), self._target(data, unknown, random)
         counts = counts_to_predict(self._results, values, trials)
-        found = predictions.evaluate(target, predictions.chances(counts, trials), checked=data is not None)
+        function = predictions.chances(counts, trials)
+        function = predictions.averaged(function) if self._is_marginal(random) else function
+        found = predictions.evaluate(target, function, checked=data is not None)
         return pd.DataFrame(found, target.index.view(), counts)
 
-    def predict_class(self, data: Any = None, *, unknown: str = "raise") -> pd.Series:
+    def predict_class(self, data: Any = None, *, unknown: str = "raise", random: str = "conditional") -> pd.Series:
         """The likeliest category of each row."""
         if not (classes := self.family.classes):
             raise NotDefinedError(f"The response of this {self.family.title} model is not a category. Use predict().")
-        chances = self.predict(data, unknown=unknown)
+        chances = self.predict(data, unknown=unknown, random=random)
         values = chances.to_numpy() if self.family.levels else np.column_stack([1 - chances, chances])
         codes = np.where(np.isnan(values[:, 0]), -1, values.argmax(axis=1))
         return pd.Series(pd.Categorical.from_codes(codes, pd.Index(classes)), chances.index, name=self._model.response)
@@ -270,7 +311,7 @@ class Estimates(Modelled):
         from deviance.present.summary import summarize
 
         with self._fitted.cases.checksums.verified():
-            return summarize(self._fitted, self._null, self._findings)
+            return summarize(self._fitted, self._null, self._findings, self._shares if self._model.groups else None)
 
     def __repr__(self) -> str:
         return str(self.summary())

@@ -11,6 +11,7 @@ import numpy as np
 
 from deviance.errors import DataError
 from deviance.fit.questions import Questions
+from deviance.inference.mixed.components import component_values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,13 +57,14 @@ class Explanations(Questions):
             parameters=parameters,
             numeric=estimates,
             is_weighted=self._results.specification.weights is not None,
+            components=component_values(self._results) if self._model.groups else None,
         )
 
     def describe(self, level: float = 0.95) -> Description:
         """A `methods` and a `results` paragraph, with the effects in the response's own terms."""
         from deviance.present.description import describe
 
-        return describe(self._fitted, self._null, self._findings, level)
+        return describe(self._fitted, self._null, self._findings, level, self._shares if self._model.groups else None)
 
     def plot(self, which: str | None = None, ax: Axes | None = None) -> Figure:
         """Four diagnostic panels, or the one that `which` names: "qq", "residuals", "influence" or "agreement".

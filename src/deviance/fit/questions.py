@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from deviance.errors import FormulaError
-from deviance.fit.base import Estimates
+from deviance.fit.grouped import Grouped
 from deviance.inference import wald
 from deviance.inference.parameters import default_names
 from deviance.inference.testing.confidence import confidence_limits
@@ -30,14 +30,14 @@ def _listed(names: Names) -> list[str]:
     return found  # type: ignore[return-value]
 
 
-class Questions(Estimates):
+class Questions(Grouped):
     # Coefficients
 
     def table(self, level: float = 0.95, exponentiate: bool = False, method: str = "wald") -> pd.DataFrame:
         """The coefficients with `estimate`, `se`, `statistic`, `pvalue`, `lower` and `upper`.
 
         `method` is that of the limits, as in `confint`. `exponentiate` gives ratios, such as odds ratios;
-        their `se` is by the delta method.
+        their `se` is by the delta method. Where each coefficient has its own degrees of freedom, `df` has them.
         """
         if method == "wald":  # without looking up each name, of which there may be a million
             limits = np.column_stack(wald.limits(self._results, level))[self._model.is_coefficient]
@@ -48,7 +48,10 @@ class Questions(Estimates):
             with np.errstate(all="ignore"):
                 values[:, [0, 4, 5]] = np.exp(values[:, [0, 4, 5]])
                 values[:, 1] *= values[:, 0]
-        return frame(values, self._names, _ESTIMATES)
+        table = frame(values, self._names, _ESTIMATES)
+        if np.ndim(df := self._results.coefficient_df):
+            table.insert(2, "df", df[self._model.is_coefficient])
+        return table
 
     def confint(
         self,
@@ -59,12 +62,13 @@ class Questions(Estimates):
         resamples: int = 2000,
         seed: Any = 0,
     ) -> pd.DataFrame:
-        """`lower` and `upper` limits for the coefficients and the family's estimated parameters.
+        """`lower` and `upper` limits for the coefficients, the family's estimated parameters and the `components`.
 
         Args:
             method: "profile" (the default, unless the errors are robust), "wald" or "bootstrap".
             parameters: Only these. An estimated dispersion can be named too, as "dispersion" or "sigma".
-            resamples: For the bootstrap, which draws rows, or clusters if there are any.
+            resamples: For the bootstrap, which draws rows, or clusters if there are any. With random effects, it
+                draws new effects and responses from the model.
         """
         names = default_names(self._results) if parameters is None else _listed(parameters)
         limits = confidence_limits(self._results, names, level, method, resamples, seed)
@@ -80,13 +84,18 @@ class Questions(Estimates):
             type: 1 adds the terms in order. 2 tests each after all that do not contain it.
                 3 tests each after all others, under sum-to-zero coding.
             test: "lrt", "F", "score" or "wald". By default Wald's if the errors are robust, F if the
-                dispersion is estimated, and otherwise the likelihood ratio.
+                dispersion is estimated, and otherwise the likelihood ratio. With random effects, only a linear
+                model has F tests.
         """
         from deviance.inference.testing import tests
         from deviance.present.testing import term_table
 
         test = tests.chosen_test(self._fitted, test)
-        return term_table(tests.term_tests(self._fitted, type, test), type, test)
+        is_varied = test != "lrt" and self._results.covariance_errors is not None
+        notes = ["The model was refitted by maximum likelihood for these tests."] * (
+            test == "lrt" and self._results.is_reml
+        )
+        return term_table(tests.term_tests(self._fitted, type, test), type, test, is_varied, notes)
 
     def test(self, *hypotheses: str) -> Test:
         """Wald's test that all the hypotheses hold, such as `"x1 = x2"` and `"2 * x1 + g[b] = 1"`.
@@ -151,28 +160,32 @@ class Questions(Estimates):
         *,
         weights: Any = None,
         unknown: str = "raise",
+        random: str = "conditional",
     ) -> pd.DataFrame:
         """`estimate`, `se`, `lower` and `upper` for each row of `data`, and for each category if there are any.
 
         `kind="confidence"` is for the mean, and "prediction" for a new response. The latter depends on the
         new rows' `weights`, or trials: a number, an array or a column's name, and by default 1.
-        `unknown` is as in `predict`.
+        `unknown` and `random` are as in `predict`. An interval for a new group includes the spread of groups.
         """
         from deviance.inference.prediction.intervals import intervals, weighted_target
 
-        target = self._target(data, unknown)
+        target = self._target(data, unknown, random)
         target = weighted_target(self.family, self._results.specification, target, data, weights, kind)
-        values = intervals(self._results, target, kind, level, scale, checked=data is not None)
+        values = intervals(
+            self._results, target, kind, level, scale, checked=data is not None, is_marginal=self._is_marginal(random)
+        )
         return interval_table(self._model, values, target.index)
 
-    def simulate(self, n: int = 1, seed: Any = None) -> pd.DataFrame:
+    def simulate(self, n: int = 1, seed: Any = None, *, random: str = "marginal") -> pd.DataFrame:
         """`n` columns of new responses for the fitted rows, drawn at the estimates.
 
         They are on the scale of `fitted`, so proportions where there are trials. Times are not censored.
+        Each column has new random effects; with `random="conditional"` the fitted ones, and with "zero" none.
         """
         from deviance.inference.prediction.simulation import simulate
 
-        return response_table(self.family, simulate(self._fitted, n, seed), self._fitted.cases.index)
+        return response_table(self.family, simulate(self._fitted, n, seed, random), self._fitted.cases.index)
 
     # Meaning
 

@@ -20,7 +20,7 @@ from deviance.fit.questions import Questions
 from deviance.present.summary import Summary
 
 BATCH_ROWS = 250_000
-SUMMARY_PARTS = ("title", "setup", "coefficients", "measures", "notes")
+SUMMARY_PARTS = ("title", "setup", "coefficients", "measures", "notes", "components")
 
 
 class Written(NamedTuple):
@@ -53,6 +53,7 @@ class Saving(Questions):
         summary = self._summary_without_rows()
         printed = {name: getattr(summary, name) for name in SUMMARY_PARTS}
         entries = fitted_entries(self._results, self._null_statistics, self._findings.without_rows())
+        entries["variance_shares"] = self._shares._asdict() if self._model.groups else None
         document.write(Path(path), {**entries, "iterations": self.iterations, "summary": printed}, self._inputs)
 
     def predict_file(
@@ -65,6 +66,7 @@ class Saving(Questions):
         scale: str = "response",
         weights: str | None = None,
         unknown: str = "raise",
+        random: str = "conditional",
         **options: Any,
     ) -> Written:
         """Copy the rows of a file or a glob to `out`, with their predictions, holding only a piece in memory at a time.
@@ -75,6 +77,7 @@ class Saving(Questions):
             intervals: "confidence" or "prediction" adds `se`, `lower` and `upper` beside `predicted`.
             weights: The column with the new rows' weights or trials, for prediction intervals.
             unknown: As in `predict`.
+            random: As in `predict`.
             **options: Those of `read`.
 
         Returns:
@@ -97,7 +100,9 @@ class Saving(Questions):
             table = ArrowTable(piece.values, rows)
             table.paths = paths
             with collected_warnings() as messages:
-                columns = self._predicted_columns(table, intervals, level, scale, weights, unknown)
+                columns = self._predicted_columns(
+                    table, intervals, level, scale, weights, unknown=unknown, random=random
+                )
             for message in messages:
                 place = f"In data rows {rows + 1:,} to {rows + table.n_rows:,}, and perhaps later ones: "
                 kind = re.sub(r"[\d,]+ rows?|(?<=has no band).*", "", message)
@@ -114,12 +119,12 @@ class Saving(Questions):
         return Written(rows, blank)
 
     def _predicted_columns(
-        self, table: Table, intervals: str | None, level: float, scale: str, weights: str | None, unknown: str
+        self, table: Table, intervals: str | None, level: float, scale: str, weights: str | None, **choices: str
     ) -> pd.DataFrame:
         if not intervals and not weights:
-            found = self.predict(table, scale, unknown=unknown)
+            found = self.predict(table, scale, **choices)
             return found.to_frame("predicted") if found.ndim == 1 else found.add_prefix("predicted ")
-        found = self.intervals(table, intervals or "confidence", level, scale, weights=weights, unknown=unknown)
+        found = self.intervals(table, intervals or "confidence", level, scale, weights=weights, **choices)
         found = found.rename(columns={"estimate": "predicted"})
         if found.index.nlevels == 1:
             return found

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TypeAlias
@@ -33,6 +33,23 @@ def _is_loose(text: str) -> bool:
 
 
 @dataclass(frozen=True)
+class RandomTerm:
+    """`(effects | a:b)`, where `groups` has a and b. With `||`, the effects are not correlated."""
+
+    effects: Formula
+    groups: tuple[Node, ...]
+    is_correlated: bool = True
+
+    @property
+    def grouping(self) -> str:
+        return spelt(tuple(node.text for node in self.groups))
+
+    def __str__(self) -> str:
+        lead = "1 + " if self.effects.intercept and self.effects.terms else ""
+        return f"({lead}{self.effects.right_side} {'|' if self.is_correlated else '||'} {self.grouping})"
+
+
+@dataclass(frozen=True)
 class Formula:
     response: Node | None
     terms: tuple[Term, ...]
@@ -40,14 +57,19 @@ class Formula:
     intercept: bool
     offsets: tuple[Node, ...]
     cautions: tuple[str, ...] = ()  # where R's reading is unlikely to be what was meant
+    random: tuple[RandomTerm, ...] = ()
 
     def __hash__(self) -> int:
         return hash(self.terms)
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
-        """All that the right side evaluates."""
-        return (*self.variables.values(), *self.offsets)
+        """All that the right side evaluates, but for the groups of its random effects."""
+        return (*self.variables.values(), *self.offsets, *(node for t in self.random for node in t.effects.nodes))
+
+    @property
+    def groups(self) -> list[Node]:
+        return [node for term in self.random for node in term.groups]
 
     @cached_property
     def shown_names(self) -> dict[str, str]:
@@ -60,6 +82,7 @@ class Formula:
     @property
     def right_side(self) -> str:
         pieces = [spelt(term) for term in self.terms] + [f"offset({node.text})" for node in self.offsets]
+        pieces += map(str, self.random)
         return " + ".join(pieces or ["1"]) if self.intercept else " + ".join(["0", *pieces])
 
     def __str__(self) -> str:
@@ -92,16 +115,22 @@ def _is_dot(node: Node) -> bool:
 def _expand(text: str, columns: tuple[str, ...]) -> Formula:
     response, right = parse_formula(text)
     taken = response.names() if response else []
-    algebra = _Algebra([name for name in columns if name not in taken])
-    found = algebra.terms(right)
-    rank = {name: at for at, name in enumerate(algebra.variables)}
-    terms = [tuple(sorted(term, key=rank.__getitem__)) for term in sorted(found, key=len)]
-    if response and (response.text,) in terms:
-        raise algebra.variables[response.text].error("The response cannot be a predictor of itself.")
-    offsets = tuple(algebra.offsets.values())
-    return Formula(response, (), algebra.variables, algebra.intercept, offsets, tuple(algebra.cautions)).with_terms(
-        terms
-    )
+    taken += [name for node in right.walk() if _is_random(node) for name in node.parts[0].parts[-1].names()]
+    formula = _Algebra([name for name in columns if name not in taken]).formula(right)
+    if response and (response.text,) in formula.terms:
+        raise formula.variables[response.text].error("The response cannot be a predictor of itself.")
+    return replace(formula, response=response)
+
+
+def _is_random(node: Node) -> bool:
+    return node.kind == "group" and node.parts[0].kind == "chain" and "|" in node.parts[0].words
+
+
+def _summands(node: Node) -> Iterator[Node]:
+    yield node
+    if node.kind == "group" or (node.kind == "chain" and node.words[0] in "+-"):
+        for part in node.parts:
+            yield from _summands(part)
 
 
 def updated_formula(old: Formula, text: str) -> str:
@@ -126,12 +155,22 @@ class _Algebra:
         self.dot = dot
         self.variables: dict[str, Node] = {}
         self.offsets: dict[str, Node] = {}
+        self.random: dict[str, RandomTerm] = {}
         self.cautions: list[str] = []
         self.intercept = True
         self.adding = True  # false inside what is being removed, where 1 and 0 swap their meanings
 
+    def formula(self, node: Node) -> Formula:
+        found = self.terms(node)
+        rank = {name: at for at, name in enumerate(self.variables)}
+        terms = [tuple(sorted(term, key=rank.__getitem__)) for term in sorted(found, key=len)]
+        rest = tuple(self.offsets.values()), tuple(self.cautions), tuple(self.random.values())
+        return Formula(None, (), self.variables, self.intercept, *rest).with_terms(terms)
+
     def terms(self, node: Node) -> _Terms:
         match node.kind:
+            case "group" if _is_random(node):
+                return self.random_terms(node.parts[0])
             case "group":
                 return self.terms(node.parts[0])
             case "number" if float(node.value) in (0, 1):
@@ -155,8 +194,8 @@ class _Algebra:
                 raise node.error("Smooth terms are not offered. Use a spline of fixed size, such as ns(x, df = 4).")
             case "chain" if "|" in node.words:
                 raise node.error(
-                    "Random effects such as (1 | g) are not offered: for grouped rows use cluster='g', or g as a "
-                    "factor. The zero part of a count model goes in zero_inflation= or hurdle=."
+                    "A random effect needs its brackets, as in y ~ x + (1 | g). The zero part of a count model goes "
+                    "in zero_inflation= or hurdle=."
                 )
             case "chain" if node.words[0] in ("+", "-"):
                 return self.sum(node)
@@ -175,6 +214,27 @@ class _Algebra:
             self.offsets[node.text] = node.parts[0]
         else:
             self.offsets.pop(node.text, None)
+        return []
+
+    def random_terms(self, node: Node) -> _Terms:
+        """One for each term on the right of the bar, so that a/b gives a and a:b."""
+        if len(node.parts) > 2:
+            raise node.error("A random effect has one bar, as in (1 + x | g).")
+        effects, groups = (_Algebra([]).formula(side) for side in node.parts)
+        if effects.random or effects.offsets or groups.random or groups.offsets or _has_dot(node):
+            raise node.error("A random effect cannot hold another, an offset or a dot.")
+        if not (effects.terms or effects.intercept):
+            raise node.parts[0].error("This random effect has nothing that varies. Write (1 | g) or (0 + x | g).")
+        if not groups.terms:
+            raise node.parts[1].error("The column that groups the rows goes after the bar, as in (1 | subject).")
+        self.cautions += effects.cautions
+        is_correlated = "||" not in node.source[node.parts[0].end : node.parts[1].start]
+        for names in groups.terms:
+            term = RandomTerm(effects, tuple(groups.variables[name] for name in names), is_correlated)
+            if self.adding:
+                self.random[str(term)] = term
+            elif self.random.pop(str(term), None) is None:
+                raise node.error(f"The formula has no {term} to remove.")
         return []
 
     def sum(self, node: Node) -> _Terms:
@@ -198,6 +258,8 @@ class _Algebra:
         for part in node.parts:
             if part.kind == "call" and part.value == "offset":
                 raise part.error("An offset cannot be part of an interaction. Add it with +.")
+            if inner := next(filter(_is_random, _summands(part)), None):
+                raise inner.error("A random effect cannot be part of an interaction. Add it with +.")
         left = self.terms(node.parts[0])
         for operator, part in zip(node.words, node.parts[1:], strict=True):
             if operator == "^":

@@ -13,6 +13,7 @@ from deviance.errors import counted, listed
 from deviance.estimation.estimate import Estimate
 from deviance.estimation.rows import Block
 from deviance.inference.fitted import Fitted
+from deviance.inference.mixed.singular import singular_sentences
 from deviance.model.model import Model
 
 _NAMED = 6  # rows, and coefficients
@@ -40,6 +41,8 @@ class Findings:
                 f"{counted(estimate.rows_on_edge, 'row')} the mean is at the end of its range. Standard errors "
                 "and Wald tests do not hold there; use likelihood-ratio tests and profile intervals."
             )
+        if estimate.random:
+            boundaries += singular_sentences(fitted)
         separated = [] if is_separated is None else _named(model, is_separated)
         sentences = _separation(fitted, separated) if separated else (None, None)
         return Findings(_named(model, estimate.aliased), separated, boundaries, *sentences)
@@ -91,12 +94,12 @@ def _separation(fitted: Fitted, separated: list[str]) -> tuple[str, str]:
     sides = ["either way" if np.isnan(value) else f"{value:+}" for value in values]
     ends = [f"{name} ({side})" for name, side in zip(separated, sides, strict=False)]
     shown = listed(ends + separated[_NAMED:], _NAMED)
-    remedy = 'method="firth", ' if fitted.family.offers_firth else ""
+    remedy = ('method="firth", ' * fitted.family.offers_firth + "a prior, or ") * (not fitted.model.groups)
 
     def warning(cause: str) -> str:
         return (
             f"There is no finite estimate for {shown}. {cause} The other coefficients have their limiting values. "
-            f"For finite estimates use {remedy}a prior, or fewer terms and merged levels."
+            f"For finite estimates use {remedy}fewer terms and merged levels."
         )
 
     cause = "The likelihood keeps rising as the fit goes to a limit, such as a probability of 0 or 1, in"

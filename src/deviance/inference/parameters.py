@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from deviance.arrays import PerRow
-from deviance.errors import FormulaError, suggestion
+from deviance.errors import FormulaError, NotDefinedError, suggestion
 from deviance.families.base import POWERS_OF_PHI
 from deviance.families.links import IDENTITY, BaseLink
 from deviance.inference.fitted import Fitted, fit_prepared, with_constants
+from deviance.inference.mixed.components import Component, components
 from deviance.inference.results import Results
 
 
@@ -46,10 +47,14 @@ def parameters(fitted: Results) -> dict[str, Parameter]:
 
 
 def default_names(fitted: Results) -> list[str]:
-    """The coefficients, and the family's parameters that were estimated."""
+    """The coefficients, and the family's parameters that were estimated, and the random effects' components."""
     model = fitted.model
     own = [predictor.name for _, predictor in model.schema.family_parameters]
-    return [*model.schema.coefficient_positions, *own, *fitted.given]
+    return [*model.schema.coefficient_positions, *own, *fitted.given, *components_by_name(fitted)]
+
+
+def components_by_name(fitted: Results) -> dict[str, Component]:
+    return {each.name: each for each in components(fitted)} if fitted.model.groups else {}
 
 
 def has_spread(fitted: Results) -> bool:
@@ -64,7 +69,11 @@ def has_dispersion_parameter(fitted: Results) -> bool:
 def require_known(fitted: Results, names: Sequence[str]) -> None:
     known = [*parameters(fitted), *fitted.given, *(POWERS_OF_PHI if has_dispersion_parameter(fitted) else ())]
     for name in set(names).difference(known):
-        raise FormulaError(f"The model estimates no parameter {name!r}. {suggestion(name, known, 'parameters')}")
+        if name in components_by_name(fitted):
+            raise NotDefinedError(f"The likelihood along {name} is followed only to its limits, by confint().")
+        raise FormulaError(
+            f"The model estimates no parameter {name!r}. {suggestion(name, [*known, *components_by_name(fitted)], 'parameters')}"
+        )
 
 
 def with_dispersion(fitted: Fitted) -> Fitted:
@@ -72,4 +81,5 @@ def with_dispersion(fitted: Fitted) -> Fitted:
     if not has_dispersion_parameter(fitted):
         return fitted
     model, rows = with_constants(fitted.model, fitted.solution.source, fitted.family.with_modelled_spread())
-    return fit_prepared(fitted.specification, model, replace(fitted.cases, rows=rows))
+    specification = fitted.specification.updated(method="ml") if fitted.is_reml else fitted.specification
+    return fit_prepared(specification, model, replace(fitted.cases, rows=rows))

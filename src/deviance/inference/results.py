@@ -8,12 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 from propcache.api import cached_property
 
-from deviance.arrays import Array
+from deviance.arrays import Array, PerRow
 from deviance.design.covariance import Covariance
 from deviance.estimation.estimate import Estimate
+from deviance.estimation.mixed.effects import Variation
 from deviance.families.base import Family
 from deviance.model.model import Model
 from deviance.model.specification import Specification
+
+
+@np.errstate(all="ignore")
+def satterthwaite(variances: Array, errors: Array) -> Array:
+    """The degrees of freedom of estimated variances, from their independent errors (m, ...)."""
+    return np.asarray(2 / ((errors / variances) ** 2).sum(axis=0))
 
 
 @dataclass(frozen=True)
@@ -50,11 +57,20 @@ class Results(ABC):
     @abstractmethod
     def covariance(self) -> Covariance: ...
 
+    @property
+    @abstractmethod
+    def variation(self) -> Variation | None:
+        """If there are random effects."""
+
     # What follows from those
 
     @property
     def family(self) -> Family:
         return self.model.family
+
+    @property
+    def is_reml(self) -> bool:
+        return bool(self.estimate.random and self.estimate.random.is_restricted)
 
     @property
     def rank(self) -> int:
@@ -67,12 +83,41 @@ class Results(ABC):
 
     @property
     def n_params(self) -> int:
-        return round(float(self.estimate.edf.sum())) + (self.family.dispersion is None) + len(self.given)
+        variances = self.estimate.random.n_params if self.estimate.random else 0
+        return round(float(self.estimate.edf.sum())) + (self.family.dispersion is None) + len(self.given) + variances
 
     @property
     def df_tests(self) -> float:
         """The degrees of freedom of Student's t in tests and intervals; infinite where the dispersion is known."""
-        return self.df_residual if self.family.dispersion is None else np.inf
+        return self.df_residual if self.family.dispersion is None and not self.estimate.random else np.inf
+
+    @property
+    def covariance_errors(self) -> Array | None:
+        """In a linear mixed model: how `covariance` varies, as (m, p, p) independent standard normal errors."""
+        return self.variation.fixed if self.family.is_quadratic and self.variation else None
+
+    def df_of(self, weights: Array) -> PerRow:
+        """Those of the combinations (..., p) of the coefficients: `df_tests`, or else Satterthwaite's (1946)."""
+        if (errors := self.covariance_errors) is None:
+            return self.df_tests
+        changes = np.array([np.vecdot(weights @ error, weights) for error in errors])
+        return satterthwaite(self.covariance.of_combinations(weights), changes)
+
+    def joint_df(self, weights: Array) -> float:
+        """The denominator's, in an F test of the combinations (m, p) (Fai and Cornelius 1996)."""
+        if self.covariance_errors is None or not len(weights):
+            return self.df_tests
+        axes = np.linalg.svd(weights @ self.covariance.root(), full_matrices=False)[0]
+        each = self.df_of(axes.T @ weights)
+        if not each.min() > 2:  # the statistic then has no mean to match
+            return float(each.min())
+        return float(2 + len(each) / (1 / (each - 2)).sum())
+
+    @property
+    def coefficient_df(self) -> PerRow:
+        if (errors := self.covariance_errors) is None:
+            return self.df_tests
+        return satterthwaite(self.covariance.variances, errors.diagonal(axis1=1, axis2=2))
 
     @cached_property
     def standard_errors(self) -> Array:

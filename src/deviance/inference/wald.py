@@ -7,21 +7,24 @@ from math import isinf
 import numpy as np
 from scipy import special
 
-from deviance.arrays import Array
+from deviance.arrays import Array, PerRow
 from deviance.errors import FormulaError, warn
 from deviance.inference.results import Results
 
 
-def cutoff(level: float, df: float) -> float:
+def cutoff(level: float, df: PerRow) -> PerRow:
     """The multiple of a standard error that a two-sided interval reaches."""
     if isinstance(level, bool) or not isinstance(level, int | float) or not 0 < level < 1:
         raise FormulaError(f"The level must lie between 0 and 1, such as 0.95, not {level!r}.")
     tail = (1 - level) / 2
+    if np.ndim(df):
+        return -special.stdtrit(df, tail)
     return -float(special.ndtri(tail) if isinf(df) else special.stdtrit(df, tail))
 
 
-def two_sided(statistic: Array, df: float) -> Array:
-    return np.asarray(2 * (special.ndtr(-np.abs(statistic)) if isinf(df) else special.stdtr(df, -np.abs(statistic))))
+def two_sided(statistic: Array, df: PerRow) -> Array:
+    low = -np.abs(statistic)
+    return np.asarray(2 * (special.ndtr(low) if not np.ndim(df) and isinf(df) else special.stdtr(df, low)))
 
 
 def statistics(fitted: Results) -> Array:
@@ -29,8 +32,12 @@ def statistics(fitted: Results) -> Array:
         return fitted.estimate.coefficients / fitted.standard_errors
 
 
+def pvalues(fitted: Results) -> Array:
+    return two_sided(statistics(fitted), fitted.coefficient_df)
+
+
 def limits(fitted: Results, level: float) -> tuple[Array, Array]:
-    reach = cutoff(level, fitted.df_tests) * fitted.standard_errors
+    reach = cutoff(level, fitted.coefficient_df) * fitted.standard_errors
     coefficients = fitted.estimate.coefficients
     return coefficients - reach, coefficients + reach
 

@@ -29,6 +29,7 @@ from deviance.formula.terms import Formula
 from deviance.formula.values import Matrix, Variable, column
 from deviance.model.dropped import Dropped
 from deviance.model.frame import Frame, as_node, is_expression
+from deviance.model.groupings import joint_codes
 from deviance.model.specification import ROW_ARGUMENTS, Specification
 from deviance.model.variables import Variables
 
@@ -54,7 +55,7 @@ class Evaluator:
         arrays = {name: table.aligned(value, name) for name, value in given.items() if not is_expression(value)}
         nodes = [as_node(str(value), table) for name, value in given.items() if name not in arrays]
         for formula in formulas.values():
-            nodes += filter(None, (formula.response, *formula.nodes))
+            nodes += filter(None, (formula.response, *formula.nodes, *formula.groups))
         for node in nodes:
             Scope(table).require_columns(node)
         columns = list(dict.fromkeys(name for node in nodes for name in node.names() if name in table))
@@ -133,6 +134,8 @@ def _examples(variables: Variables) -> Table:
         for value in (*variables.variables.values(), variables.groups())
         if isinstance(value, Factor)
     ]
+    for term in (term for formula in variables.formulas.values() for term in formula.random):
+        rows.append(_one_of_each(joint_codes([variables.factor(node).codes for node in term.groups])))
     for name in (variables.response.text, variables.weights):
         if name and not isinstance(value := variables.variables[name], Factor):
             for numbers in value.values.T if isinstance(value, Matrix) else [value]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from deviance.arrays import Array, Integers, Mask, all_finite
 from deviance.data.checksums import NO_CHECKSUMS, Checksums
-from deviance.data.columns import Factor, missing_in
+from deviance.data.columns import Factor, as_factor, missing_in
 from deviance.data.files.spelling import MISSING_MARKS
 from deviance.data.levels import label, parse_numbers
 from deviance.data.table import COPY_BELOW_ROWS, Table, require_same_order
@@ -43,6 +43,7 @@ class Frame:
         self.left_out = _NO_ROWS
         self.dropped = Dropped()
         self.checksums = NO_CHECKSUMS
+        self._factors: dict[str, Factor] = {}
 
     @property
     def n(self) -> int:
@@ -70,6 +71,17 @@ class Frame:
             return np.asarray(numbers(self.variables[name]))
         except (DataError, MisuseError) as fault:
             raise DataError(f"The {role} {name} cannot be used: {fault}") from None
+
+    def factor(self, node: Node) -> Factor:
+        """A variable that groups the rows, once those are final."""
+        if node.text not in self._factors:
+            if isinstance(variable := self.variables[node.text], Matrix):
+                raise DataError(f"Rows are grouped by one column, not by {node.text}.")
+            try:
+                self._factors[node.text] = as_factor(variable)
+            except DataError as fault:
+                raise DataError(f"The groups {node.text} cannot be used: {fault}") from None
+        return self._factors[node.text]
 
     def keep_usable(
         self, empty: dict[str, Mask], on_missing: str = "drop", may_be_infinite: tuple[str, ...] = ()

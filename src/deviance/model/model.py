@@ -13,6 +13,7 @@ from deviance.data.columns import Factor, as_factor
 from deviance.data.levels import look_alikes, words_among
 from deviance.data.meaning import Meaning
 from deviance.design.matrix import Design, from_matrix, from_runs, is_small
+from deviance.design.random.matrix import RandomDesign
 from deviance.errors import DataError, listed, suggestion
 from deviance.families.base import Family, Predictor
 from deviance.families.response import Response
@@ -23,6 +24,7 @@ from deviance.formula.syntax import Node
 from deviance.formula.values import Matrix, Variable
 from deviance.model.dropped import MOST_NAMED
 from deviance.model.frame import Frame
+from deviance.model.groupings import Groups
 from deviance.model.schema import Schema
 
 # The variable that holds the whole matrix of `glm_arrays`.
@@ -43,6 +45,7 @@ class Model:
     meanings: dict[str, Meaning] = field(default_factory=dict)  # of the columns that the fit read
     is_from_matrix: bool = False  # whether a matrix without names can stand for its columns
     exposure: Node | None = None  # its logarithm, which is among the `offsets`
+    groups: tuple[Groups, ...] = ()  # of the random effects, the largest first
 
     @property
     def main(self) -> Coding:
@@ -73,6 +76,16 @@ class Model:
     def shapes(self) -> dict[str, Shape]:
         return self.schema.shapes
 
+    @cached_property
+    def slope_shapes(self) -> dict[str, Shape]:
+        """Those of the variables that have random slopes."""
+        terms = (term for groups in self.groups for effects in groups.terms for term in effects.coding.terms)
+        return {name: shape for term in terms for name, shape in zip(term.variables, term.shapes, strict=True)}
+
+    @property
+    def group_nodes(self) -> list[Node]:
+        return [node for groups in self.groups for node in groups.nodes]
+
     def offset_nodes(self, k: int) -> tuple[Node, ...]:
         coding = self.codings[k]
         own = coding.formula.offsets if coding else ()
@@ -92,7 +105,8 @@ class Model:
     def nodes(self) -> list[Node]:
         """All that a prediction evaluates."""
         offsets = [node for k in range(len(self.codings)) for node in self.offset_nodes(k)]
-        return offsets + [node for coding in self.schema.distinct for node in coding.formula.variables.values()]
+        codings = [*self.schema.distinct, *(term.coding for groups in self.groups for term in groups.terms)]
+        return offsets + [node for coding in codings for node in coding.formula.variables.values()] + self.group_nodes
 
     @cached_property
     def columns(self) -> list[str]:
@@ -129,6 +143,14 @@ class Model:
             coding: from_runs(coding.runs(variables), n, coding.width, small, table_rows) for coding in schema.distinct
         }
         return tuple([built[coding] if coding else Design.constant(n) for coding in self.codings])
+
+    def random_design(self, frame: Frame, has_levels: bool = True) -> RandomDesign | None:
+        """A level that was not fitted has the code -1, and so have all unless the frame `has_levels`."""
+        if not self.groups:
+            return None
+        variables = {name: _conformed(name, shape, frame) for name, shape in self.slope_shapes.items()}
+        codes = (g.codes(list(map(frame.factor, g.nodes))) if has_levels else np.full(frame.n, -1) for g in self.groups)
+        return RandomDesign(tuple(g.design(own, variables) for g, own in zip(self.groups, codes, strict=True)))
 
     def offset_values(self, frame: Frame) -> list[PerRow]:
         offsets: list[PerRow] = [None] * len(self.codings)

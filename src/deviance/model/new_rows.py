@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from deviance.errors import DataError, require_choice, warn
 from deviance.estimation.rows import Block, Rows, RowsInMemory
 from deviance.families.response import Response
 from deviance.formula.evaluate import Scope
+from deviance.formula.syntax import Node
 from deviance.formula.values import Matrix
 from deviance.model.frame import Frame
 from deviance.model.matrix import MatrixTable, is_matrix
@@ -40,8 +41,13 @@ class Target:
         return out
 
 
-def new_rows(model: Model, data: Any, unknown: str = "raise") -> Target:
-    """`unknown` says what becomes of a level that no fitted row had: "raise", "missing" or "baseline"."""
+def new_rows(model: Model, data: Any, unknown: str = "raise", random: str = "conditional") -> Target:
+    """`unknown` says what becomes of a level that no fitted row had: "raise", "missing" or "baseline".
+
+    A group that was not fitted is no such level. Unless `random` is "conditional", no row needs its group.
+    """
+    model = replace(model, groups=()) if random == "zero" and model.groups else model
+    nodes = model.nodes[: len(model.nodes) - len(model.group_nodes) * (random != "conditional")]
     require_choice("unknown", unknown, ("raise", "missing", "baseline"))
     if model.has_array_offset:
         raise DataError(
@@ -60,7 +66,7 @@ def new_rows(model: Model, data: Any, unknown: str = "raise") -> Target:
             f"The matrix has {len(table.predictors)} columns, which are not those of the fit: {model.main.formula}."
         )
     else:
-        frame = _evaluated(model, table, unknown)
+        frame = _evaluated(model, nodes, table, unknown)
     if table.is_shuffled:
         warn("Dask does not promise the order of these rows. To keep each beside its prediction, use map_partitions().")
     offsets = tuple(node.text for k in range(len(model.codings)) for node in model.offset_nodes(k))
@@ -70,8 +76,22 @@ def new_rows(model: Model, data: Any, unknown: str = "raise") -> Target:
     with np.errstate(all="ignore"):
         unseen = Response(np.broadcast_to(np.nan, frame.n))
         response = model.with_exposure(unseen, frame, model.exposure.text if model.exposure else None)
-        block = Block(model.designs(frame), tuple(model.offset_values(frame)), response)
+        effects = model.random_design(frame, has_levels=random == "conditional")
+        block = Block(model.designs(frame), tuple(model.offset_values(frame)), response, random=effects)
     return Target(RowsInMemory(block), table.index, frame.kept, table)
+
+
+def fitted_rows(rows: Rows, index: pd.Index, random: str) -> Target:
+    """Without their levels, unless `random` is "conditional"."""
+    if random == "conditional" or rows.pool.random is None:
+        return Target(rows, index)
+    return Target(rows.transformed(Block.given if random == "zero" else _without_levels), index)
+
+
+def _without_levels(block: Block) -> Block:
+    assert block.random is not None
+    groupings = tuple(replace(own, codes=np.full(block.n, -1)) for own in block.random.groupings)
+    return replace(block, random=replace(block.random, groupings=groupings))
 
 
 def _is_bare_matrix(data: Any, model: Model) -> bool:
@@ -87,19 +107,24 @@ def _is_design(table: MatrixTable, model: Model) -> bool:
     return model.is_from_matrix and is_plain and not model.offset_nodes(0) and model.columns == table.predictors
 
 
-def _evaluated(model: Model, table: Table, unknown: str) -> Frame:
+def _evaluated(model: Model, nodes: list[Node], table: Table, unknown: str) -> Frame:
     """The model's variables, from columns that have been made like the fitted ones."""
-    for node in model.nodes:
+    for node in nodes:
+        if node.kind == "name" and node.value not in table and node in model.group_nodes:
+            raise DataError(
+                f'{table.no_such_column(node.value)} To predict without the groups, use random="zero" for a typical '
+                'one, or random="marginal" for the mean over all.'
+            )
         Scope(table, fitting=False).require_columns(node)
-    columns = table.loaded([name for name in model.columns if name in table])
+    columns = table.loaded(list(dict.fromkeys(name for node in nodes for name in node.names() if name in table)))
     for name, meaning in model.meanings.items():
         if name in columns:
             columns[name] = meaning.conformed(columns[name], name)
     conformed = table.with_columns(columns, table.index)
     frame = Frame(Scope(conformed, model.functions, model.learned, fitting=False, skips_unknown=unknown == "missing"))
-    for node in model.nodes:
+    for node in nodes:
         frame.add(node)
-    for text, shape in model.shapes.items() if unknown != "raise" else ():
+    for text, shape in (model.slope_shapes | model.shapes).items() if unknown != "raise" else ():
         if shape.is_factor and shape.labels and not isinstance(variable := frame.variables[text], Matrix):
             codes = as_factor(variable).matched(shape.labels).codes
             is_unknown = codes >= len(shape.labels)

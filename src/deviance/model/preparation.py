@@ -14,9 +14,10 @@ from deviance.formula.coding import Coding, Shape, code
 from deviance.formula.evaluate import Scope
 from deviance.formula.terms import Formula
 from deviance.model.cases import Cases
+from deviance.model.groupings import learn_groups
 from deviance.model.model import Model
 from deviance.model.response import with_response
-from deviance.model.size import check_size
+from deviance.model.size import check_mixed_size, check_size
 from deviance.model.specification import Specification
 from deviance.model.variables import Variables, read_formulas
 
@@ -27,6 +28,7 @@ LOAD_ROWS = 100_000
 def prepare(specification: Specification, table: Table, *, has_priors: bool = False) -> tuple[Model, Cases]:
     """With priors, a model may have more coefficients than rows."""
     family, formulas = specification.full_family(), read_formulas(specification, table)
+    _require_offered(specification, family, formulas, has_priors)
     if not table.n_rows:
         raise DataError("The table has no rows.")
     if isinstance(table, PartitionedTable):
@@ -38,6 +40,28 @@ def prepare(specification: Specification, table: Table, *, has_priors: bool = Fa
     model, clusters = _learn(family, variables, np.inf if has_priors else nobs)
     rows = RowsInMemory(variables.block(model, clusters))
     return model, Cases(rows, nobs, table, variables.left_out, variables.dropped, variables.checksums, len(clusters))
+
+
+def _require_offered(
+    specification: Specification, family: Family, formulas: dict[str, Formula], has_priors: bool
+) -> None:
+    if specification.method == "reml" and not family.is_quadratic:
+        raise FormulaError(
+            'method="reml" is for the linear model: the Gaussian family with the identity link and no dispersion=. '
+            'Use method="ml".'
+        )
+    if not (terms := [term for formula in formulas.values() for term in formula.random]):
+        return
+    obstacles = {
+        f"the {family.title} family, which has no likelihood to integrate. For extra variation, use negative_binomial "
+        "or beta_binomial": not family.has_likelihood,
+        "the multinomial family. Fit each level against the others with the binomial": not family.offers_random_effects,
+        'method="firth"': specification.method == "firth",
+        "bayes(). Use glm()": has_priors,
+        "cov= or cluster=. The random effects already allow for the groups": specification.is_robust,
+    }
+    for obstacle in (obstacle for obstacle, applies in obstacles.items() if applies):
+        raise FormulaError(f"Random effects such as {terms[0]} cannot be combined with {obstacle}.")
 
 
 def _prepare_partitioned(
@@ -75,8 +99,10 @@ def _learn(family: Family, variables: Variables, nobs: float) -> tuple[Model, tu
         meanings,
         variables.is_matrix,
         variables.exposure_node,
+        learn_groups(family.predictors, variables.formulas, variables),
     )
     check_size(model.schema, nobs, variables.n)
+    check_mixed_size(model.schema, model.groups)
     if (has_array_offset or model.offset_nodes(0)) and sum(coding is model.main for coding in codings) > 1:
         raise FormulaError(
             f"An offset has no meaning for the {family.title} family, which has a predictor for each level."

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from deviance.errors import DataError, counted
 from deviance.formula.coding import Coding
+from deviance.model.groupings import Groups
 from deviance.model.schema import Schema
 
 # The information is a dense square, apart from the levels of the largest factor.
 MAX_PARAMETERS = 10_000
 MAX_LEVELS = 1_000_000
+MAX_BESIDE_RANDOM = 2_000
 MAX_VALUES = 500_000_000  # in that factor's cross-products with the other columns, or in columns that must be computed
 # In a smaller table, a level for each row may be meant: it is the saturated model of counts by group.
 IDENTIFIER_FROM_ROWS = 500
@@ -31,6 +35,16 @@ def check_size(schema: Schema, nobs: float, n: int) -> None:
         )
     if (twin := schema.repeated_name) is not None:
         raise DataError(f"Two coefficients would both be named {twin!r}. Rename a column or a level.")
+
+
+def check_mixed_size(schema: Schema, groups: Sequence[Groups]) -> None:
+    effects = sum(own.count * len(own.names) for own in groups)
+    if groups and (schema.size > MAX_BESIDE_RANDOM or schema.size * effects > MAX_VALUES / 4):
+        raise DataError(
+            f"The model has {schema.size:,} fixed and {effects:,} random effects, which is past the limit: "
+            f"{MAX_BESIDE_RANDOM:,} fixed ones, and a product of {MAX_VALUES // 4:,}.{_culprit(schema.widest)} "
+            "A factor of many levels can be a random effect too."
+        )
 
 
 def _refuse_identifiers(schema: Schema, nobs: float) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
+from numbers import Integral
 from typing import Any
 
 from deviance.errors import FormulaError, require_choice, suggestion
@@ -14,6 +15,7 @@ from deviance.formula.terms import Formula
 
 ROW_ARGUMENTS = ("weights", "frequencies", "offset", "exposure", "cluster")
 PART_ARGUMENTS = ("dispersion", "zero_inflation", "hurdle")
+MAX_POINTS = 300
 
 
 class _Default(str):
@@ -39,7 +41,8 @@ class Specification:
     zero_inflation: str | None = None
     hurdle: str | None = None
     dispersion: str | None = None
-    method: str = "ml"
+    method: str | None = None
+    quadrature: int | None = None
     cov: str = "model"
     cluster: Any = None
     missing: str = "drop"
@@ -48,7 +51,11 @@ class Specification:
     def __post_init__(self) -> None:
         if not isinstance(self.formula, str | Formula):
             raise FormulaError(f'The formula comes first, as text such as "y ~ x", not {type(self.formula).__name__}.')
-        require_choice("method", self.method, ("ml", "firth"))
+        require_choice("method", self.method, (None, "ml", "reml", "firth"))
+        if (points := self.quadrature) is not None and (
+            isinstance(points, bool) or not isinstance(points, Integral) or not 1 <= points <= MAX_POINTS
+        ):
+            raise FormulaError(f"quadrature= is a number of points from 1 (Laplace) to {MAX_POINTS}, not {points!r}.")
         require_choice("cov", self.cov, ("model", "HC0", "HC1", "HC2", "HC3"))
         require_choice("missing", self.missing, ("drop", "raise"))
 

@@ -65,7 +65,7 @@ class Variables(Frame):
         if isinstance(self.table, MatrixTable) and formulas == {"formula": specification.formula}:
             self.variables[MATRIX], self.is_matrix = self.table.variable, True
         self.predictor_nodes = [] if self.is_matrix else [node for f in formulas.values() for node in f.nodes]
-        for node in self.predictor_nodes:
+        for node in (*self.predictor_nodes, *(node for formula in formulas.values() for node in formula.groups)):
             self.add(node)
         self.keep_usable(self._empty_rows(), specification.missing)
 
@@ -159,4 +159,5 @@ class Variables(Frame):
                     offsets[k] = self.numbers(name, "offset") + (0.0 if offsets[k] is None else offsets[k])
         response = model.with_exposure(response, self, self.log_exposure)
         codes = None if groups is None else groups.recoded(clusters).codes
-        return Block(model.designs(self, is_whole_table), tuple(offsets), response, self.counts(), codes)
+        designs, random = model.designs(self, is_whole_table), model.random_design(self)
+        return Block(designs, tuple(offsets), response, self.counts(), codes, random=random)

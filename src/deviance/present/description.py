@@ -15,7 +15,9 @@ from deviance.inference.effects.grid import Variables
 from deviance.inference.findings import Findings
 from deviance.inference.fitted import Fitted
 from deviance.inference.likelihood import goodness
+from deviance.inference.mixed.shares import Shares
 from deviance.inference.results import Results
+from deviance.present.grouped import method_of, method_sentence, result_sentences
 from deviance.present.sentences import (
     MOST_SENTENCES,
     Description,
@@ -35,7 +37,9 @@ def wald_estimates(fitted: Results, level: float) -> Estimates:
     return Estimates(fitted.estimate.coefficients, *wald.limits(fitted, level), f"{100 * level:g}% CI")
 
 
-def describe(fitted: Fitted, null: goodness.NullModel, findings: Findings, level: float) -> Description:
+def describe(
+    fitted: Fitted, null: goodness.NullModel, findings: Findings, level: float, shares: Shares | None
+) -> Description:
     estimates = wald_estimates(fitted, level)
     try:
         indicators, dropped = _indicators(fitted), fitted.cases.dropped.missing
@@ -44,7 +48,8 @@ def describe(fitted: Fitted, null: goodness.NullModel, findings: Findings, level
         indicators, dropped, is_overdispersed = [], 0, False
     averages = list(_averages(fitted, level, estimates.interval))
     results = [*_overall(fitted, null), effect_sentences(fitted.model, estimates, averages, indicators)]
-    results += findings.boundaries
+    results += result_sentences(fitted, shares) if shares else ()
+    results += [sentence.partition(" This is the maximum")[0] for sentence in findings.boundaries]
     if findings.aliased:
         results.append(f"The effects of {listed(findings.aliased)} cannot be told apart from those of earlier terms.")
     if is_overdispersed:
@@ -64,11 +69,14 @@ def _methods(fitted: Fitted, dropped: int) -> Iterator[str]:
     yield model_sentences(fitted.model)
     how = "maximum likelihood" if family.has_likelihood else "quasi-likelihood"
     how = "Firth's penalized likelihood" if specification.method == "firth" else how
+    if fitted.model.groups:
+        yield method_sentence(fitted)
+        how = method_of(fitted) + "," * (not family.is_quadratic)
     omitted = f", after leaving out {counted(dropped, 'row')} with missing values" * bool(dropped)
     yield f"The model was fitted by {how} to {counted(cases.nobs, 'observation')}{omitted}."
     if (weights := specification.weights) is not None:
         yield f"Rows had prior weights{f' given by {weights}' * isinstance(weights, str)}."
-    if family.dispersion is None:
+    if family.dispersion is None and not fitted.model.groups:
         yield "The dispersion was estimated from Pearson's statistic."
     errors = "model-based standard errors"
     if (cluster := specification.cluster) is not None:
@@ -77,6 +85,7 @@ def _methods(fitted: Fitted, dropped: int) -> Iterator[str]:
     elif specification.is_robust:
         errors = f"robust ({specification.cov}) standard errors"
     df = "" if np.isinf(fitted.df_tests) else f" and Student's t on {counted(fitted.df_tests, 'degree')} of freedom"
+    df = df if fitted.covariance_errors is None else " and Student's t on Satterthwaite's degrees of freedom"
     yield f"Confidence intervals (CI) are Wald's, with {errors}{df}."
     yield f"We used the Python package deviance {__version__}."
 
@@ -84,6 +93,7 @@ def _methods(fitted: Fitted, dropped: int) -> Iterator[str]:
 def _overall(fitted: Fitted, null: goodness.NullModel) -> Iterator[str]:
     if (
         fitted.model.shapes
+        and not fitted.model.groups
         and fitted.model.main.formula.intercept
         and np.isfinite(explained := goodness.deviance_explained(fitted, null))
     ):
@@ -110,4 +120,4 @@ def _averages(fitted: Fitted, level: float, interval: str) -> Iterator[str]:
             found.append(f"{with_interval(estimate, lower, upper, interval)} {change}")
     subject = f"the chance that {model.response} is {levels[-1]}" if levels else mean_name(model)
     if found:
-        yield f"Averaged over the fitted rows, {subject} differs by {'; by '.join(found)}."
+        yield f"Averaged over the fitted rows{', in a typical group' * bool(model.groups)}, {subject} differs by {'; by '.join(found)}."

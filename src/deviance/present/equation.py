@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from html import escape
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
 
 from deviance.arrays import Array
 from deviance.formula.coding import CodedTerm
+from deviance.model.groupings import Effects, Groups
 from deviance.model.model import Model
 from deviance.present.markup import html_table, in_notebook
 from deviance.present.notation import Math, joined, name, substituted, value, written
@@ -119,15 +120,21 @@ def equation_of(
     numeric: bool = False,
     priors: Mapping[str, str] | None = None,
     is_weighted: bool = False,
+    components: Mapping[str, float] | None = None,
 ) -> Equation:
     """`estimates` follow `model.names`, and replace the symbols if `numeric`.
 
     `parameters` are the family's, on their own scale. `priors` map a name, or any other words, to a distribution.
+    `components` are those of the random effects, in the order of their terms.
     """
     parameters = {**model.family.fixed_parameters, **(parameters or {})}
     symbols = _symbols(model)
     values = estimates if numeric else None
     lines = [*_distribution(model), *_links(model), *_predictors(model, symbols, values)]
+    lines += _effect_distributions(model)
+    variances = dict(zip(components or (), _component_symbols(model), strict=True))
+    for key, x in (components or {}).items() if numeric else ():
+        lines.append(Line("Parameters", variances[key], [written(" = ") + value(x)]))
     for parameter, x in parameters.items():
         if numeric or parameter in model.family.fixed_parameters:
             lines.append(Line("Parameters", _parameter(parameter), [written(" = ") + value(x)]))
@@ -138,11 +145,18 @@ def equation_of(
 
     shown = np.flatnonzero(model.is_coefficient)
     table = pd.DataFrame(
-        {"name": [*(model.names[j] for j in shown), *parameters]},
-        pd.Index([*(symbols[j].text for j in shown), *(_parameter(p).text for p in parameters)], name="symbol"),
+        {"name": [*(model.names[j] for j in shown), *variances, *parameters]},
+        pd.Index(
+            [
+                *(symbols[j].text for j in shown),
+                *(s.text for s in variances.values()),
+                *(_parameter(p).text for p in parameters),
+            ],
+            name="symbol",
+        ),
     )
     if estimates is not None:
-        table["estimate"] = [*estimates[shown], *parameters.values()]
+        table["estimate"] = [*estimates[shown], *(components or {}).values(), *parameters.values()]
     return Equation(lines, table, list(_notes(model, is_weighted)))
 
 
@@ -222,9 +236,41 @@ def _predictors(model: Model, symbols: list[Math], values: Array | None) -> Iter
                 summands += [summand(j, column) for j, column in enumerate(_columns(term), term.start)]
         extras = [written("…")] * (len(coding.terms) > MOST_TERMS) + [name(n.text) for n in model.offset_nodes(k)]
         extras += [name("offset")] * (k == 0 and model.has_array_offset)
+        extras = [*_random_summands(model, k), *extras]
         (is_negative, first), *rest = summands + [(False, extra) for extra in extras] or [(False, written("0"))]
         pieces = [written(" − " if minus else " + ") + piece for minus, piece in rest]
         yield Line("Linear predictor", _eta(model, k), [written(" = ") + "−" * is_negative + first, *pieces])
+
+
+def _numbered_effects(model: Model) -> Iterator[tuple[Groups, Effects, range]]:
+    """Each random term, with the numbers of its effects."""
+    start = 1
+    for groups in model.groups:
+        for effects in groups.terms:
+            yield groups, effects, range(start, start := start + len(effects.positions))
+
+
+def _random_summands(model: Model, k: int) -> Iterator[Math]:
+    for groups, effects, numbers in _numbered_effects(model):
+        columns = [None] * effects.coding.has_intercept + [c for term in effects.coding.terms for c in _columns(term)]
+        for j, at in zip(numbers, effects.positions, strict=True) if effects.predictor == k else ():
+            effect = written("b").sub(j) + "(" + name(groups.name) + ")"
+            yield effect if (column := columns[at]) is None else effect + "·" + column
+
+
+def _effect_distributions(model: Model) -> Iterator[Line]:
+    for _, _, numbers in _numbered_effects(model):
+        for j in numbers:
+            yield Line("Random effects", written("b").sub(j), [written(" ~ Normal(0, sd ") + written("σ").sub(j) + ")"])
+        for j, k in combinations(numbers, 2):
+            left = written("cor(") + written("b").sub(j) + ", " + written("b").sub(k) + ")"
+            yield Line("Random effects", left, [written(" = ") + written("ρ").sub(f"{j},{k}")])
+
+
+def _component_symbols(model: Model) -> Iterator[Math]:
+    for _, _, numbers in _numbered_effects(model):
+        yield from (written("σ").sub(j) for j in numbers)
+        yield from (written("ρ").sub(f"{j},{k}") for j, k in combinations(numbers, 2))
 
 
 def _columns(term: CodedTerm) -> Iterator[Math]:
@@ -258,5 +304,7 @@ def _notes(model: Model, is_weighted: bool) -> Iterator[str]:
         yield "A bracket is 1 where its condition holds, and otherwise 0."
     if any(term.stop - term.start > MOST_COLUMNS for term in terms):
         yield "A symbol that carries a term's name stands for that term's part of the sum."
+    if model.groups:
+        yield "Each b has a value for each level of the grouping in its brackets, and levels are independent."
     if is_weighted and not family.has_trials:
         yield "Each row has a prior weight w" + (", and its dispersion is φ / w." if family.dispersion is None else ".")

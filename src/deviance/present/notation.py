@@ -13,8 +13,8 @@ from deviance.present.text import number
 
 _GREEK = dict(
     zip(
-        "αβζδηθμπστφχΦ",
-        ["alpha", "beta", "zeta", "delta", "eta", "theta", "mu", "pi", "sigma", "tau", "phi", "chi", "Phi"],
+        "αβζδηθμπρστφχΦ",
+        ["alpha", "beta", "zeta", "delta", "eta", "theta", "mu", "pi", "rho", "sigma", "tau", "phi", "chi", "Phi"],
         strict=True,
     )
 )

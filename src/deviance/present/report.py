@@ -17,6 +17,7 @@ from deviance.present.equation import Equation
 from deviance.present.page import Facts, Item, Page, Picture, Section, Table
 from deviance.present.plots.coefficients import coefficient_figure
 from deviance.present.plots.effects import effects_figure
+from deviance.present.plots.random_effects import random_effects_figure
 from deviance.present.plots.residuals import diagnostic_figure, row_labels
 from deviance.present.sentences import Description
 from deviance.present.summary import Summary
@@ -46,11 +47,19 @@ def report_of(
                 *_picture(lambda: effects_figure(fitted)),
             ],
         ),
+        *([Section("Random effects", _random_effects(fitted, summary))] if fitted.model.groups else []),
         Section("Diagnostics", _picture(lambda: diagnostic_figure(fitted))),
         Section("Methods", [description.methods]),
         *([Section("Data", [_rows(fitted)])] if rows else []),
     ]
     return Page(summary.title, summary.setup[0][1], sections)
+
+
+def _random_effects(fitted: Fitted, summary: Summary) -> list[Item]:
+    table = Table(
+        list(summary.components), "Their standard deviations on the scale of the link, and their correlations."
+    )
+    return [table, *_picture(lambda: random_effects_figure(fitted))]
 
 
 def _picture(draw: Callable[[], tuple[Figure, str]]) -> list[Item]:
@@ -65,7 +74,7 @@ def _picture(draw: Callable[[], tuple[Figure, str]]) -> list[Item]:
 def _rows(fitted: Fitted) -> Table:
     variables, cases, model = Variables(fitted), fitted.cases, fitted.model
     response = [model.main.formula.response] if model.main.formula.response else []
-    names = variables.read_by(*response, *variables.nodes.values(), *model.offset_nodes(0))
+    names = variables.read_by(*response, *variables.nodes.values(), *model.nodes)
     first = np.arange(min(cases.rows.n, MOST_ROWS))
     columns = [row_labels(fitted, first), *(shown(cases.column(name, first)) for name in names)]
     caption = (

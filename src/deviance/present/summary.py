@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 
@@ -16,15 +16,18 @@ from deviance.inference import wald
 from deviance.inference.findings import Findings
 from deviance.inference.fitted import Fitted
 from deviance.inference.likelihood import goodness
+from deviance.inference.mixed.shares import Shares
 from deviance.inference.testing.tests import Highlights
 from deviance.model.cases import Cases
 from deviance.model.model import Model
 from deviance.model.specification import PART_ARGUMENTS, Specification
+from deviance.present.grouped import component_rows, method_of
 from deviance.present.testing import p_equals, phrase
 from deviance.present.text import aligned, number, pvalue, wrapped
 
 MOST_COEFFICIENTS = 100
 FEW_CLUSTERS = 30
+FEW_GROUPS = 5
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,6 +37,7 @@ class Summary:
     coefficients: list[list[str]]  # the first row is the heading
     measures: list[tuple[str, str]]
     notes: list[str]
+    components: Sequence[list[str]] = ()  # of the random effects, under a heading
 
     def __str__(self) -> str:
         width = max(len(name) for name, _ in self.setup + self.measures) + 2
@@ -43,6 +47,7 @@ class Summary:
         sections = [
             [self.title, *setup],
             aligned(self.coefficients),
+            aligned(self.components),
             measures,
             [wrapped(note, "- ") for note in self.notes],
         ]
@@ -60,25 +65,31 @@ class Summary:
             return f'<tr><th style="text-align:left">{name}</th>{others}</tr>'
 
         setup, measures = ("".join(row(fact, side="left") for fact in facts) for facts in (self.setup, self.measures))
-        heading, *body = self.coefficients
+        tables = "".join(
+            f"<table><thead>{row(heading, 'th')}</thead><tbody>{''.join(map(row, body))}</tbody></table>"
+            for heading, *body in filter(None, (self.coefficients, self.components))
+        )
         notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
         # The classes keep a notebook from reading a $ in a name as mathematics.
         return (
             f'<div class="deviance tex2jax_ignore mathjax_ignore"><p><strong>{escape(self.title)}</strong></p>'
-            f"<table>{setup}</table>"
-            f"<table><thead>{row(heading, 'th')}</thead><tbody>{''.join(map(row, body))}</tbody></table>"
+            f"<table>{setup}</table>{tables}"
             f"<table>{measures}</table><ul>{notes}</ul></div>"
         )
 
 
-def summarize(fitted: Fitted, null: goodness.NullModel, findings: Findings) -> Summary:
+def summarize(fitted: Fitted, null: goodness.NullModel, findings: Findings, shares: Shares | None) -> Summary:
+    """There are `shares` of the variance if there are random effects."""
     highlights = Highlights(fitted, null)
     return Summary(
-        title(fitted.family) + ", with Firth's penalty" * (fitted.specification.method == "firth"),
+        title(fitted.family)
+        + ", with Firth's penalty" * (fitted.specification.method == "firth")
+        + ", with random effects" * bool(shares),
         list(setup_facts(fitted.specification, fitted.cases)),
         _coefficients(fitted),
-        list(_measures(fitted, null, highlights)),
+        list(_measures(fitted, null, highlights, shares)),
         list(_notes(fitted, findings, highlights)),
+        component_rows(fitted) if shares else [],
     )
 
 
@@ -108,26 +119,30 @@ def setup_facts(specification: Specification, cases: Cases) -> Iterator[tuple[st
 def _coefficients(fitted: Fitted) -> list[list[str]]:
     estimate, statistics = fitted.estimate, wald.statistics(fitted)
     columns = [estimate.coefficients, fitted.standard_errors, *wald.limits(fitted, 0.95)]
-    pvalues, shown = wald.two_sided(statistics, fitted.df_tests), np.flatnonzero(fitted.model.is_coefficient)
-    rows = [["", "estimate", "std. error", "95% lower", "95% upper", "z" if np.isinf(fitted.df_tests) else "t", "p"]]
+    pvalues, shown, df = wald.pvalues(fitted), np.flatnonzero(fitted.model.is_coefficient), fitted.coefficient_df
+    test = ["df", "t"] if np.ndim(df) else ["z" if np.isinf(df) else "t"]
+    rows = [["", "estimate", "std. error", "95% lower", "95% upper", *test, "p"]]
     for j in shown[:MOST_COEFFICIENTS]:
         cells = [
             *(number(column[j]) for column in columns),
+            *([f"{df[j]:,.1f}"] if np.ndim(df) else []),
             f"{statistics[j]:.2f}" if abs(statistics[j]) < 1e9 else number(statistics[j]),
             pvalue(pvalues[j]),
         ]
         if not np.isfinite(fitted.standard_errors[j]):
             cells = [
                 "aliased" if estimate.aliased[j] else "undefined" if np.isnan(columns[0][j]) else cells[0],
-                *[""] * 5,
+                *[""] * (len(cells) - 1),
             ]
         rows.append([fitted.model.names[j], *cells])
     if len(shown) > MOST_COEFFICIENTS:
-        rows.append([f"... {len(shown) - MOST_COEFFICIENTS:,} more in table()", *[""] * 6])
+        rows.append([f"... {len(shown) - MOST_COEFFICIENTS:,} more in table()", *[""] * (len(rows[0]) - 1)])
     return rows
 
 
-def _measures(fitted: Fitted, null: goodness.NullModel, highlights: Highlights) -> Iterator[tuple[str, str]]:
+def _measures(
+    fitted: Fitted, null: goodness.NullModel, highlights: Highlights, shares: Shares | None
+) -> Iterator[tuple[str, str]]:
     family = fitted.family
     for name, (value, se) in fitted.family_parameters().items():
         status = (
@@ -138,7 +153,30 @@ def _measures(fitted: Fitted, null: goodness.NullModel, highlights: Highlights) 
             else f"std. error {number(se)}"
         )
         yield name.capitalize(), f"{number(value)} ({status})"
-    if family.dispersion is None:
+    yield from _of_mixed(fitted, shares) if shares else _of_deviance(fitted, null, highlights)
+    if family.has_likelihood:
+        k, n, loglik = fitted.n_params, fitted.cases.nobs, fitted.loglik
+        yield "Log-likelihood", f"{loglik:.2f}{' (REML)' * fitted.is_reml} with {counted(k, 'parameter')}"
+        criteria = goodness.aic(loglik, k), goodness.aicc(loglik, k, n), goodness.bic(loglik, k, n)
+        yield "AIC, AICc, BIC", ", ".join(f"{value:.2f}" for value in criteria)
+    yield "Standard errors", f"{_kind_of_errors(fitted)}; Wald intervals and tests"
+
+
+def _of_mixed(fitted: Fitted, shares: Shares) -> Iterator[tuple[str, str]]:
+    if fitted.family.dispersion is None and not fitted.family.is_quadratic:
+        yield "Dispersion", number(fitted.dispersion)
+    if np.isfinite(shares.icc):
+        yield "ICC", f"{shares.icc:.3f} of the unexplained variance is between groups"
+    if np.isfinite(shares.r2["marginal"]):
+        yield (
+            "R²",
+            f"{shares.r2['marginal']:.3f} for the fixed effects, {shares.r2['conditional']:.3f} with the random ones",
+        )
+    yield "Method", method_of(fitted)
+
+
+def _of_deviance(fitted: Fitted, null: goodness.NullModel, highlights: Highlights) -> Iterator[tuple[str, str]]:
+    if fitted.family.dispersion is None:
         yield "Dispersion", f"{number(fitted.dispersion)} (Pearson's estimate)"
     explained = goodness.deviance_explained(fitted, null)
     yield "Deviance", f"{number(fitted.deviance, 5)} on {counted(fitted.df_residual, 'degree')} of freedom"
@@ -149,12 +187,6 @@ def _measures(fitted: Fitted, null: goodness.NullModel, highlights: Highlights) 
         )
     if np.isfinite((whole := highlights.whole_model()).pvalue):
         yield "Against the null", phrase(whole, highlights.test)
-    if family.has_likelihood:
-        k, n, loglik = fitted.n_params, fitted.cases.nobs, fitted.loglik
-        yield "Log-likelihood", f"{loglik:.2f} with {counted(k, 'parameter')}"
-        criteria = goodness.aic(loglik, k), goodness.aicc(loglik, k, n), goodness.bic(loglik, k, n)
-        yield "AIC, AICc, BIC", ", ".join(f"{value:.2f}" for value in criteria)
-    yield "Standard errors", f"{_kind_of_errors(fitted)}; Wald intervals and tests"
 
 
 def _kind_of_errors(fitted: Fitted) -> str:
@@ -164,7 +196,9 @@ def _kind_of_errors(fitted: Fitted) -> str:
         return f"clustered{by} ({fitted.cases.n_clusters:,} clusters{', HC1' * (specification.cov == 'HC1')})"
     if specification.is_robust:
         return f"robust ({specification.cov})"
-    if len(fitted.model.codings) > 1:
+    if fitted.covariance_errors is not None:
+        return "model-based, with Satterthwaite's degrees of freedom"
+    if len(fitted.model.codings) > 1 or fitted.model.groups:
         return "model-based"
     return f"model-based, with the dispersion {'estimated' if phi is None else f'fixed at {phi:.4g}'}"
 
@@ -184,6 +218,11 @@ def _notes(fitted: Fitted, findings: Findings, highlights: Highlights) -> Iterat
         )
     if 0 < fitted.cases.n_clusters < FEW_CLUSTERS:
         yield f"With only {fitted.cases.n_clusters} clusters, clustered errors tend to be too small."
+    for groups in (groups for groups in model.groups if groups.count < FEW_GROUPS):
+        yield (
+            f"With only {groups.count} levels of {groups.name}, their variance is poorly known. See confint(), and "
+            f"consider {groups.name} as a fixed factor."
+        )
     if findings.aliased:
         yield f"Not estimated, being combinations of earlier columns (aliased): {listed(findings.aliased)}."
     if family.dispersion is None and not fitted.df_residual:

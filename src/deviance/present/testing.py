@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from math import isinf, isnan
 
 import numpy as np
@@ -29,13 +29,22 @@ def values_of(tests: Iterable[Test]) -> Array:
 
 
 def distribution_of(test: Test) -> str:
-    return "chi-squared" if isinf(test.df_residual) else f"F with {test.df_residual:,.0f} residual degrees of freedom"
+    return (
+        "chi-squared"
+        if isinf(test.df_residual)
+        else f"F with {round(test.df_residual, 1):,.12g} residual degrees of freedom"
+    )
 
 
-def term_table(tests: Mapping[str, Test], kind: int, test: str) -> pd.DataFrame:
+def term_table(
+    tests: Mapping[str, Test], kind: int, test: str, is_varied: bool = False, more: Sequence[str] = ()
+) -> pd.DataFrame:
+    """If the residual degrees of freedom differ (`is_varied`), they get a column."""
     notes = [f"Type {kind} {TITLES[test]} tests: {_ORDERS[kind]}."] + [
         f"The statistic is {distribution_of(first)}." for first in list(tests.values())[:1]
     ]
+    if is_varied:
+        notes[1:] = ["The statistic is F, with Satterthwaite's residual degrees of freedom."]
     if aliased := [name for name, found in tests.items() if not found.df]:
         notes.append(f"Nothing is left to test of {listed(aliased)}: other terms span the same columns.")
     if failed := [name for name, found in tests.items() if found.df and isnan(found.statistic)]:
@@ -44,7 +53,10 @@ def term_table(tests: Mapping[str, Test], kind: int, test: str) -> pd.DataFrame:
             "score": "the information at the smaller model is not positive definite",
         }.get(test, "the smaller model has no maximum, or no degrees of freedom are left")
         notes.append(f"There is no {TITLES[test]} test of {listed(failed)}: {cause}.")
-    return noted(values_of(tests.values()), pd.Index(list(tests), dtype=object, name="term"), COLUMNS, notes)
+    table = noted(values_of(tests.values()), pd.Index(list(tests), dtype=object, name="term"), COLUMNS, [*notes, *more])
+    if is_varied:
+        table.insert(1, "df_residual", [found.df_residual for found in tests.values()])
+    return table
 
 
 def p_equals(value: float) -> str:

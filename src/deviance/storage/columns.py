@@ -23,7 +23,9 @@ def column_entries(model: Model) -> list[Document]:
 def _named(model: Model) -> Iterator[str]:
     for node in model.nodes:
         yield from (part.value for part in node.walk() if part.kind in ("string", "number"))
-    for shape in model.shapes.values():
+    for groups in model.groups:
+        yield from (level for labels in groups.labels for level in labels)
+    for shape in (model.shapes | model.slope_shapes).values():
         for level in shape.labels or ():
             yield from (level, *level.split("."))  # as interaction() joins them
     for facts in model.learned.values():

@@ -9,6 +9,7 @@ from deviance.estimation.estimate import Estimate
 from deviance.storage.document import Document
 from deviance.storage.limit import limit_entry, limit_from
 from deviance.storage.matrices import matrix_entry, matrix_from
+from deviance.storage.random_effects import random_entry, random_from
 
 
 def covariance_entry(covariance: Covariance) -> Document:
@@ -31,6 +32,7 @@ def estimate_entry(estimate: Estimate) -> Document:
         "null_space": matrix_entry(estimate.null_space),
         "limit": estimate.limit and limit_entry(estimate.limit),
         "rows_on_edge": estimate.rows_on_edge,
+        "random_effects": estimate.random and random_entry(estimate.random),
     }
 
 
@@ -46,4 +48,5 @@ def estimate_from(entry: Document) -> Estimate:
         null_space=matrix_from(entry["null_space"]),
         limit=entry["limit"] and limit_from(entry["limit"]),
         rows_on_edge=entry["rows_on_edge"],
+        random=entry["random_effects"] and random_from(entry["random_effects"]),
     )

@@ -9,6 +9,7 @@ from propcache.api import cached_property
 
 from deviance.design.covariance import Covariance
 from deviance.errors import without_controls
+from deviance.estimation.mixed.effects import Variation
 from deviance.families.base import Family
 from deviance.families.links import BaseLink
 from deviance.formula.evaluate import Functions
@@ -18,12 +19,18 @@ from deviance.inference.results import Results
 from deviance.storage.document import Document
 from deviance.storage.estimate import covariance_entry, covariance_from, estimate_entry, estimate_from
 from deviance.storage.model import model_entries, model_from
+from deviance.storage.random_effects import variation_entry, variation_from
 
 
 @dataclass(frozen=True)
 class SavedResults(Results):
     statistics: dict[str, float]
     robust_covariance: Covariance | None
+    saved_variation: Variation | None = None
+
+    @property
+    def variation(self) -> Variation | None:
+        return self.saved_variation
 
     @property
     def deviance(self) -> float:
@@ -75,6 +82,7 @@ def fitted_entries(fitted: Results, null: Null, findings: Findings) -> Document:
         },
         "solution": estimate_entry(fitted.estimate),
         "robust_covariance": covariance_entry(fitted.covariance) if fitted.specification.is_robust else None,
+        "variation": fitted.variation and variation_entry(fitted.variation),
     }
 
 
@@ -89,7 +97,14 @@ def fitted_from(
     estimate, robust = estimate_from(saved["solution"]), saved["robust_covariance"]
     counts = statistics["nobs"], statistics["clusters"]
     fitted = SavedResults(
-        specification, model, estimate, *counts, profiled, statistics, robust and covariance_from(robust)
+        specification,
+        model,
+        estimate,
+        *counts,
+        profiled,
+        statistics,
+        robust and covariance_from(robust),
+        saved["variation"] and variation_from(saved["variation"]),
     )
     null = SavedNull(**statistics["null"])
     return fitted, null, Findings(found["aliased"], found["separated"], found["boundaries"], found["separation"])

@@ -21,6 +21,11 @@ def to_version_2(model: dict[str, Any]) -> dict[str, Any]:
     return {
         **model,
         "columns": [],
+        "groupings": [],
+        "formulas": {source: {**formula, "random": []} for source, formula in model["formulas"].items()},
+        "summary": {**model["summary"], "components": []},
+        "variation": None,
+        "variance_shares": None,
         "from_matrix": _is_from_matrix(model),
         "exposure": None,
         "learned": {**model["learned"], LITERAL: True},
@@ -41,7 +46,7 @@ def _is_from_matrix(model: dict[str, Any]) -> bool:
 def _solution_to_version_2(entry: dict[str, Any]) -> dict[str, Any]:
     limit = entry["limit"] and _limit_to_version_2(entry["limit"])
     kept = {name: value for name, value in entry.items() if name != "objective"}
-    return {**kept, "criterion": entry["objective"], "edf": None, "limit": limit}
+    return {**kept, "criterion": entry["objective"], "edf": None, "limit": limit, "random_effects": None}
 
 
 def _limit_to_version_2(entry: dict[str, Any]) -> dict[str, Any]:

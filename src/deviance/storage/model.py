@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from deviance.families.base import Family
 from deviance.families.links import BaseLink
 from deviance.families.registry import as_family
@@ -12,7 +14,8 @@ from deviance.formula.coding import CodedTerm, Coding, Shape
 from deviance.formula.evaluate import Functions
 from deviance.formula.own_functions import are_same, probed
 from deviance.formula.syntax import Node, parse_expression
-from deviance.formula.terms import Formula
+from deviance.formula.terms import Formula, read_formula
+from deviance.model.groupings import Effects, Groups
 from deviance.model.model import Model
 from deviance.model.specification import Specification
 from deviance.storage.columns import column_entries, meanings_from
@@ -28,7 +31,7 @@ from deviance.storage.family import (
 
 _ARGUMENTS = (
     *("weights", "frequencies", "offset", "exposure", "zero_inflation", "hurdle", "dispersion"),
-    *("method", "cov", "cluster", "missing"),
+    *("method", "quadrature", "cov", "cluster", "missing"),
 )
 
 
@@ -40,6 +43,7 @@ def model_entries(specification: Specification, model: Model) -> Document:
         "family": family_entry(as_family(specification.family, specification.link), model.family),
         "response": {"name": model.response, "learned": asdict(model.family.reader)},
         "formulas": {source: _coding_entry(coding) for source, coding in codings.items()},
+        "groupings": list(map(_groups_entry, model.groups)),
         "offsets": [node.text for node in model.offsets],
         "exposure": model.exposure and model.exposure.text,
         "offset_was_array": model.has_array_offset,
@@ -72,7 +76,27 @@ def _coding_entry(coding: Coding) -> Document:
         "variables": [_variable_entry(text, shapes[text]) for text in formula.variables],
         "terms": [{"variables": term.variables, "drops_first_level": term.skips} for term in coding.terms],
         "offsets": [node.text for node in formula.offsets],
+        "random": list(map(str, formula.random)),
     }
+
+
+def _groups_entry(groups: Groups) -> Document:
+    terms = [
+        {"term": str(own.term), "predictor": own.predictor, "effects": _coding_entry(own.coding)}
+        | {"positions": own.positions, "centres": own.centres}
+        for own in groups.terms
+    ]
+    return {"name": groups.name, "levels": groups.labels, "combinations": groups.cells, "terms": terms}
+
+
+def _groups_from(entry: Document, family: Family) -> Groups:
+    terms = []
+    for own in entry["terms"]:
+        (term,), prefix = read_formula(f"~ {own['term']}").random, family.predictors[own["predictor"]].prefix
+        columns = _coding_from(own["effects"]), tuple(own["positions"]), tuple(own["centres"])
+        terms.append(Effects(term, own["predictor"], prefix, *columns))
+    cells = entry["combinations"] and np.array(entry["combinations"], dtype=np.intp)
+    return Groups(entry["name"], terms[0].term.groups, tuple(map(tuple, entry["levels"])), cells, tuple(terms))
 
 
 def _variable_entry(text: str, shape: Shape) -> Document:
@@ -106,6 +130,7 @@ def model_from(
         meanings_from(saved["columns"]),
         saved["from_matrix"],
         saved["exposure"] and parse_expression(saved["exposure"]),
+        tuple(_groups_from(entry, family) for entry in saved["groupings"]),
     )
     for call in _own_calls(model):
         probes = model.learned.get(call.text)  # format version 1 has none
@@ -132,6 +157,7 @@ def _coding_from(entry: Document) -> Coding:
         {text: parse_expression(text) for text in shapes},
         entry["intercept"],
         _nodes(entry["offsets"]),
+        random=tuple(term for text in entry["random"] for term in read_formula(f"~ {text}").random),
     )
     return Coding(formula, tuple(terms), entry["intercept_column"])
 

@@ -34,6 +34,20 @@ def require_comparable(fits: Mapping[str, Fitted]) -> None:
         raise ComparisonError(f"Firth's penalty is in only {listed(map(repr, firth))}. Fit all with the same method=.")
 
 
+def on_one_criterion(fits: Mapping[str, Fitted]) -> tuple[dict[str, Fitted], list[str]]:
+    """With a note. REML's likelihood is of the residuals, so it compares only fits with the same fixed effects."""
+
+    def fixed(fitted: Fitted) -> tuple[object, ...]:
+        return fitted.is_reml, frozenset(fitted.model.names), frozenset(n.text for n in fitted.model.offset_nodes(0))
+
+    if not any(fitted.is_reml for fitted in fits.values()):
+        return dict(fits), []
+    if len(set(map(fixed, fits.values()))) == 1:
+        return dict(fits), ["The likelihoods are REML's, which compare since the fixed effects are the same."]
+    note = "Fits by REML were refitted by maximum likelihood, since REML compares only its own fits with the same fixed effects."
+    return {name: fitted.by_ml for name, fitted in fits.items()}, [note]
+
+
 def require_same_data(analyses: Mapping[str, Analysis]) -> None:
     (name, first), *others = analyses.items()
     observed = _observed(first)

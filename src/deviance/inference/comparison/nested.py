@@ -13,7 +13,7 @@ from deviance.arrays import Array, Integers, per_row
 from deviance.design.matrix import Design
 from deviance.errors import ComparisonError
 from deviance.estimation.rows import Block
-from deviance.inference.comparison.comparable import SAMPLE, require_comparable
+from deviance.inference.comparison.comparable import SAMPLE, on_one_criterion, require_comparable
 from deviance.inference.fitted import Fitted
 from deviance.inference.parameters import has_spread
 from deviance.inference.testing.hypotheses import Test
@@ -25,9 +25,9 @@ _MOST_WORK = 5e10  # rows times squared columns, in the regression of one design
 
 @dataclass(frozen=True)
 class Ladder:
-    """The fits' names from the smallest, and the test of each but the first against the one before it."""
+    """The fits from the smallest, and the test of each but the first against the one before it."""
 
-    names: list[str]
+    fits: dict[str, Fitted]
     tests: list[Test]
     notes: list[str]
 
@@ -37,8 +37,10 @@ def nested_tests(fits: Mapping[str, Fitted], asked: str | None) -> Ladder:
         raise ComparisonError("dv.anova compares two fits or more. For the terms of one, use fit.anova().")
     require_comparable(fits)
     names = sorted(fits, key=lambda name: fits[name].n_params)
-    largest, tests, notes = fits[names[-1]], [], []
-    test = chosen_test(largest, asked)
+    tests, notes = [], list[str]()
+    if any(fitted.model.groups for fitted in fits.values()) and (asked := asked or "lrt") == "lrt":
+        fits, notes = on_one_criterion(fits)
+    test = chosen_test(largest := fits[names[-1]], asked)
     for small, large in pairwise(names):
         step = _Step(fits[small], fits[large], f"{small!r} is not nested in {large!r}")
         if step.has_one_family:
@@ -50,14 +52,14 @@ def nested_tests(fits: Mapping[str, Fitted], asked: str | None) -> Ladder:
             continue
         if asked not in (None, "lrt") or test == "wald" or not step.large.family.has_likelihood:
             raise ComparisonError(
-                f"{small!r} and {large!r} differ in their family's parameters, which only the likelihood can test. "
+                f"{small!r} and {large!r} differ in their random effects or their family's parameters, which only the likelihood can test. "
                 'Use test="lrt", or give both the same family with the same fixed parameters.'
             )
         tests.append(step.between_families())
         notes.append("Likelihood-ratio test.")
         if step.boundaries:
             notes.append(f"{small} lies on the boundary of {large}, so the p-value is from a mixture of chi-squareds.")
-    return Ladder(names, tests, list(dict.fromkeys(notes)))
+    return Ladder({name: fits[name] for name in names}, tests, list(dict.fromkeys(notes)))
 
 
 def _has_one_family(a: Fitted, b: Fitted) -> bool:
@@ -65,7 +67,16 @@ def _has_one_family(a: Fitted, b: Fitted) -> bool:
         family = fitted.family
         return family.title, family.dispersion, family.fixed_parameters, list(fitted.given), len(family.predictors)
 
-    return identity(a) == identity(b)
+    return identity(a) == identity(b) and _random_terms(a) == _random_terms(b)
+
+
+def _random_terms(fitted: Fitted) -> set[frozenset[tuple[object, ...]]]:
+    """Each as the set of its effects, by grouping and name."""
+    return {
+        frozenset((frozenset(node.text for node in groups.nodes), name) for name in term.names)
+        for groups in fitted.model.groups
+        for term in groups.terms
+    }
 
 
 class _Step:
@@ -78,7 +89,10 @@ class _Step:
             raise self._refusal(f"its {small.family.title} family is no special case of the {large.family.title}")
         if not small.family.link.is_same(large.family.link):
             raise self._refusal(f"their links differ, {small.family.link.name} and {large.family.link.name}")
-        self.boundaries = boundaries
+        inner, outer = _random_terms(small), _random_terms(large)
+        if not all(any(term <= other for other in outer) for term in inner):
+            raise self._refusal("it has a random effect or a correlation that the other lacks")
+        self.boundaries = boundaries + sum(map(len, outer)) - sum(map(len, inner))
         ours, theirs = (fit.solution.source.sample(SAMPLE).whole for fit in (small, large))
         if self.has_one_family and not np.allclose(ours.response.weight, theirs.response.weight, rtol=1e-9, atol=0):
             raise self._refusal("their weights differ")
@@ -134,7 +148,14 @@ class _Step:
 
     def within_family(self, test: str, largest: Fitted) -> Test:
         small, large = self.small, self.large
-        if test in ("lrt", "F") and large.specification.method != "firth" and not large.given:
+        if large.model.groups and test == "lrt":
+            return self.between_families()
+        if (
+            test in ("lrt", "F")
+            and not large.model.groups
+            and large.specification.method != "firth"
+            and not large.given
+        ):
             change = 2 * (large.loglik - small.loglik) if has_spread(large) else small.deviance - large.deviance
             return scaled_test(change, self.df, test, largest)
         # Otherwise the smaller model must be the larger one less some columns, with its penalty or Tweedie's power.

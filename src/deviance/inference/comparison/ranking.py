@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from deviance.arrays import Array
 from deviance.errors import ComparisonError, require_choice
-from deviance.inference.comparison.comparable import require_comparable
+from deviance.inference.comparison.comparable import on_one_criterion, require_comparable
 from deviance.inference.fitted import Fitted
 from deviance.inference.likelihood import goodness
 
@@ -73,6 +73,7 @@ class Ranking:
     criterion: Criterion
     order: list[int]
     columns: dict[str, Array]
+    notes: list[str]
 
     @staticmethod
     def of(criterion: Criterion, logliks: Sequence[float], n_params: Sequence[int]) -> Ranking:
@@ -90,12 +91,14 @@ class Ranking:
             "relative_likelihood": relative,
             "weight": relative / np.nansum(relative),
         }
-        return Ranking(criterion, order.tolist(), columns)
+        return Ranking(criterion, order.tolist(), columns, criterion.notes)
 
 
 def ranking(fits: Mapping[str, Fitted], criterion: str) -> Ranking:
     if not fits:
         raise ComparisonError("There are no fits to compare.")
     require_comparable(fits)
+    fits, notes = on_one_criterion(fits)
     measure = Criterion.of(criterion, list(fits.values()))
-    return Ranking.of(measure, [measure.loglik(f) for f in fits.values()], [f.n_params for f in fits.values()])
+    found = Ranking.of(measure, [measure.loglik(f) for f in fits.values()], [f.n_params for f in fits.values()])
+    return replace(found, notes=[*found.notes, *notes])

@@ -10,7 +10,7 @@ import numpy as np
 from deviance.errors import ComparisonError, ConvergenceError, NotDefinedError
 from deviance.inference.comparison.ranking import Criterion, Ranking
 from deviance.inference.fitted import Fitted
-from deviance.inference.likelihood.refit import Refitter
+from deviance.inference.likelihood.refitters import refitter_for
 from deviance.inference.parameters import with_dispersion
 from deviance.inference.terms import ModelTerm, columns_of, model_terms
 from deviance.inference.testing.recoding import is_subset, submodel
@@ -27,9 +27,10 @@ class Search:
                 "Information criteria need the maximum of the likelihood, which Firth's estimates are not. Choose the "
                 'terms on fit.update(method="ml"), whose likelihood is right under separation too.'
             )
+        fitted = fitted.by_ml
         self.fitted, self.criterion, self.terms = fitted, Criterion.of(criterion, [fitted]), model_terms(fitted.model)
         # Each sub-model estimates Tweedie's power for itself.
-        self._refitter = Refitter(with_dispersion(fitted) if fitted.given else fitted)
+        self._refitter = refitter_for(with_dispersion(fitted) if fitted.given else fitted)
         self._parts = {term: {other for other in self.terms if term.contains(other)} for term in self.terms}
         # Without an intercept or some lower term, a factor's coding depends on which other terms are there.
         self._may_recode = any(

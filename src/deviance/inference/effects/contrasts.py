@@ -85,8 +85,8 @@ def contrasts(
             a, b = start + first, start + second
             with np.errstate(all="ignore"):
                 estimates = values[a, c] - values[b, c]
-                se = _standard_errors(fitted.covariance, gradients[a, c] - gradients[b, c])
-                pvalues, reach = adjusted(estimates / se, fitted.df_tests, level, adjust, len(groups))
+                se = _standard_errors(fitted.covariance, weights := gradients[a, c] - gradients[b, c])
+                pvalues, reach = adjusted(estimates / se, fitted.df_of(weights), level, adjust, len(groups))
                 table = np.column_stack(
                     [estimates, se, estimates / se, pvalues, estimates - reach * se, estimates + reach * se]
                 )
@@ -175,7 +175,7 @@ def marginal_effects(fitted: Fitted, names: Sequence[str] | None = None, level: 
 
     Both are averaged over the fitted rows. A variable of only 0 and 1 counts as a factor.
     """
-    variables, reach = Variables(fitted), wald.cutoff(level, fitted.df_tests)
+    variables = Variables(fitted)
     chosen = variables.names if names is None else [variables.resolved(name) for name in names]
     stepped = {name for name in chosen if _is_stepped(variables, name)}
     changes = [change for name in chosen if name not in stepped for change in _changes(variables, name)]
@@ -185,10 +185,11 @@ def marginal_effects(fitted: Fitted, names: Sequence[str] | None = None, level: 
     estimates, se = found[:, 0], _standard_errors(fitted.covariance, found[:, 1:])
     with np.errstate(all="ignore"):
         statistics = estimates / se
-    pvalues = wald.two_sided(statistics, fitted.df_tests)
+    pvalues, reach = wald.two_sided(statistics, df := fitted.df_of(found[:, 1:])), wald.cutoff(level, df)
     table = np.column_stack([estimates, se, statistics, pvalues, estimates - reach * se, estimates + reach * se])
     keys = [(change.label, *category) for change in changes for category in _categories(fitted, count)]
     notes = [f"{name} is left out: the formula cuts it into steps, which have no slope." for name in sorted(stepped)]
+    notes += ["Random effects are at zero, as in a typical group."] * bool(fitted.model.groups)
     if np.isnan(estimates).any():
         notes.append("An effect is NaN where it depends on coefficients that are aliased or have no finite estimate.")
     return Effects(_index(keys, ["variable", *[fitted.model.response] * (count > 1)]), table, notes)

@@ -177,6 +177,7 @@ def reference_grid(fitted: Fitted, names: Sequence[str], at: Mapping[str, Any] |
     held = [f"{name} = {_brief(shown(values)[0])}" for name, values in others.items() if len(values) == 1]
     averaged = [name for name, values in others.items() if len(values) > 1]
     notes = [f"Held at {listed(held, 12)}."] * bool(held) + [f"Averaged over {listed(averaged, 12)}."] * bool(averaged)
+    notes += ["Random effects are at zero, as in a typical group."] * bool(model.groups)
     labels = [shown(column) for column in _crossed(focal, {}, ()).values()]
     index = pd.MultiIndex.from_arrays(labels, names=list(focal)) if labels else pd.Index(["overall"])
     return Grid(index.get_level_values(0) if len(focal) == 1 else index, block, notes + offset_notes)

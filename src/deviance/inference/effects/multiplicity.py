@@ -2,34 +2,44 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 from scipy import special
 
-from deviance.arrays import Array
+from deviance.arrays import Array, PerRow
 from deviance.inference import wald
 
 ADJUSTMENTS = ("tukey", "holm", "none")
 
 
-def adjusted(statistics: Array, df: float, level: float, adjust: str, groups: int) -> tuple[Array, float]:
+def adjusted(statistics: Array, df: PerRow, level: float, adjust: str, groups: int) -> tuple[Array, PerRow]:
     """The p-values of comparisons among some groups, and the multiple of a standard error that intervals reach.
 
     Holm's method has no intervals of its own, so it takes Bonferroni's.
     """
     plain, count = wald.two_sided(statistics, df), max(int(np.count_nonzero(~np.isnan(statistics))), 1)
     single = wald.cutoff(level, df)
-    if adjust == "none" or groups == 2 or not df:
+    if adjust == "none" or groups == 2 or not np.any(df):
         return plain, single
     if adjust == "holm":
         order, found = np.argsort(plain), np.empty(len(plain))
         found[order] = np.minimum(np.maximum.accumulate(plain[order] * (count - np.arange(len(plain)))), 1)
         return found, wald.cutoff(1 - (1 - level) / count, df)
 
+    dfs = np.round(np.broadcast_to(df, len(statistics)), 3)
+    pvalues = [tukey_pvalue(t, groups, own) for t, own in zip(np.abs(statistics), dfs, strict=True)]
+    return np.array(pvalues), np.array([_tukey_cutoff(level, groups, own) for own in dfs.tolist()])
+
+
+@lru_cache(maxsize=256)
+def _tukey_cutoff(level: float, groups: int, df: float) -> float:
     from scipy.optimize import brentq
 
-    most = wald.cutoff(1 - (1 - level) / groups**2, df)
-    reach = brentq(lambda t: tukey_pvalue(t, groups, df) - (1 - level), single, most, xtol=1e-12)
-    return np.array([tukey_pvalue(t, groups, df) for t in np.abs(statistics)]), float(reach)
+    if np.isnan(df):
+        return np.nan
+    least, most = wald.cutoff(level, df), wald.cutoff(1 - (1 - level) / groups**2, df)
+    return float(brentq(lambda t: tukey_pvalue(t, groups, df) - (1 - level), least, most, xtol=1e-12))
 
 
 def tukey_pvalue(t: float, groups: int, df: float) -> float:

@@ -42,6 +42,8 @@ def goodness_of_fit(fitted: Fitted) -> Adequacy:
 
 def _obstacle(fitted: Fitted) -> str | None:
     family = fitted.family
+    if fitted.model.groups:
+        return "Both are conditional on random effects that were fitted to the same rows, so neither is chi-squared."
     if family.dispersion is None or has_spread(fitted):
         return "The spread is estimated from the same residuals, so their size cannot test the fit."
     if family.classes or family.is_modified:

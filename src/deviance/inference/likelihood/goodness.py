@@ -9,8 +9,9 @@ from propcache.api import cached_property
 
 from deviance.arrays import Mask
 from deviance.errors import ConvergenceError
-from deviance.inference.fitted import Fitted, Solution
+from deviance.inference.fitted import Fitted
 from deviance.inference.results import Results
+from deviance.inference.solution import Solution
 
 
 def aic(loglik: float, k: float) -> float:

@@ -17,7 +17,7 @@ from deviance.arrays import Array
 from deviance.errors import ConvergenceError, FormulaError, NotDefinedError, require_choice
 from deviance.inference.fitted import Fitted
 from deviance.inference.likelihood.profile import Path
-from deviance.inference.likelihood.refit import Refitter
+from deviance.inference.likelihood.refitters import refitter_for
 from deviance.inference.parameters import Parameter, parameters, require_known, with_dispersion
 from deviance.inference.prediction.simulation import require_count
 from deviance.inference.testing.confidence import confidence_limits
@@ -48,7 +48,7 @@ class Landscape:
 def saturated_loglik(fitted: Fitted) -> float:
     """With a mean for each row, and the spread as it was fitted."""
     phi = fitted.solution.ml_dispersion
-    return fitted.loglik + fitted.deviance / (2 * phi) if phi else np.inf
+    return fitted.solution.conditional_loglik + fitted.deviance / (2 * phi) if phi else np.inf
 
 
 class _Likelihood:
@@ -62,7 +62,11 @@ class _Likelihood:
             raise NotDefinedError("The model fits every row exactly, so its likelihood has no maximum.")
         require_known(fitted, names)
         self.fitted = with_dispersion(fitted)
-        self.refitter, known, estimate = Refitter(self.fitted), parameters(self.fitted), self.fitted.estimate
+        self.refitter, known, estimate = (
+            refitter_for(self.fitted, kind == "slice"),
+            parameters(self.fitted),
+            self.fitted.estimate,
+        )
         problem = self.refitter.problem
         with np.errstate(all="ignore"):
             self.penalty = sum(penalty.at(problem, estimate.beta, Order.VALUE).value for penalty in problem.penalties)
@@ -87,7 +91,7 @@ class _Likelihood:
         except ConvergenceError:
             is_bounded = np.isfinite(self.fitted.family.bounds).any()
             return -np.inf if self.is_slice or self.chosen.all() or is_bounded else np.nan
-        return self.refitter.loglik(refit) + self.penalty if penalized else self.refitter.solution(refit).loglik
+        return self.refitter.loglik(refit, penalized) + self.penalty * penalized
 
     def axis(self, parameter: Parameter, drop: float, points: int) -> Array:
         """Values out to somewhat beyond where the log-likelihood has fallen by `drop`."""
@@ -127,7 +131,7 @@ def landscape(
 ) -> Landscape:
     """`values` holds the grid of each parameter, or None for `points` values around its interval."""
     require_count("points", points, least=3)
-    likelihood = _Likelihood(fitted, names, kind)
+    likelihood = _Likelihood(fitted := fitted.by_ml, names, kind)
     intervals = confidence_limits(fitted, names, level, "profile")
     maximum, drop = fitted.loglik + likelihood.penalty, special.chdtri(len(names), 1 - level) / 2
     if np.isfinite(df := fitted.df_tests) and set(names) <= set(parameters(fitted)):

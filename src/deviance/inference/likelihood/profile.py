@@ -19,6 +19,7 @@ from deviance.estimation.rows import Block
 from deviance.inference import wald
 from deviance.inference.fitted import Fitted
 from deviance.inference.likelihood.refit import Refitter
+from deviance.inference.likelihood.refitters import refitter_for
 from deviance.inference.parameters import has_spread
 
 # A change of a linear predictor on a log or logit scale, beyond which a likelihood that is level stays level.
@@ -30,10 +31,10 @@ _MOST_FORKS = 6  # times that this may happen
 def limits(fitted: Fitted, positions: Sequence[int], level: float) -> Array:
     """(positions, 2) on the scale of beta. The cut-off is Student's where the dispersion is estimated."""
     reach, estimate = wald.cutoff(level, fitted.df_tests), fitted.estimate
-    if (fitted.family.is_quadratic and estimate.limit is None) or not fitted.dispersion > 0:
+    if (fitted.family.is_quadratic and not (estimate.limit or estimate.random)) or not fitted.dispersion > 0:
         se = np.sqrt(estimate.covariance.variances * fitted.dispersion)
         return np.asarray((estimate.coefficients[:, None] + reach * se[:, None] * [-1, 1])[list(positions)])
-    refitter = Refitter(fitted)
+    refitter = refitter_for(fitted)
     tasks = [(j, side) for j in positions for side in (-1, 1)]
     ends = refitter.each(lambda task: Path(refitter, *task).limit(reach), tasks, "Profiling")
     found = np.reshape(ends, (-1, 2))

@@ -21,9 +21,10 @@ from deviance.design.information import Factorization
 from deviance.errors import ConvergenceError
 from deviance.estimation.problem import NONE, Problem
 from deviance.estimation.restarts import loosely_determined
-from deviance.inference.fitted import Fitted, Solution, solved
+from deviance.inference.fitted import Fitted
 from deviance.inference.parameters import has_spread
 from deviance.inference.progress import tracked
+from deviance.inference.solution import Solution, solved
 from deviance.optimize.newton import maximize
 from deviance.optimize.objective import Order, Point
 
@@ -138,8 +139,8 @@ class Refitter:
         """For its deviance, its log-likelihood and its rows' predictors."""
         return refit.solution or Solution(self.problem, replace(self.estimate, beta=refit.beta))
 
-    def loglik(self, refit: Refit) -> float:
-        if self.family.dispersion is None:
+    def loglik(self, refit: Refit, penalized: bool = True) -> float:
+        if self.family.dispersion is None or not penalized:
             return self.solution(refit).loglik
         return self.fitted.loglik - refit.loss / (2 * self.family.dispersion)
 

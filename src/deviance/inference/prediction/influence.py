@@ -9,10 +9,12 @@ import numpy as np
 from deviance.arrays import Array
 from deviance.estimation.rows import Block
 from deviance.families.stages import Eta
-from deviance.inference.fitted import Fitted, RowFunction
+from deviance.inference.fitted import Fitted
+from deviance.inference.solution import RowFunction
 from deviance.inference.terms import model_terms
 from deviance.variance.delta import predictor_covariances, variance_along
 from deviance.variance.leverage import hat, row_scores, unexplained
+from deviance.variance.random_effects import RowErrors
 
 
 def leverage(fitted: Fitted) -> Array:
@@ -30,9 +32,16 @@ def cook(fitted: Fitted) -> RowFunction:
     """
     model, family, leverages = fitted.model, fitted.family, hat(fitted.problem, fitted.estimate)
     which = [k for k, at in enumerate(model.slices) if model.is_coefficient[at].all()]
+    errors = fitted.estimate.random and RowErrors.of(fitted.estimate.random, fitted.covariance)
 
     def distance(block: Block, eta: Eta) -> Array:
-        covariances = predictor_covariances(fitted.estimate.covariance, block, family, which)
+        if errors:  # the modes move too, and take up part of the row's pull
+            covariances = {
+                pair: c / fitted.dispersion
+                for pair, c in errors.covariances(block, family, which, fixed_only=True).items()
+            }
+        else:
+            covariances = predictor_covariances(fitted.estimate.covariance, block, family, which)
         shift = variance_along(dict(enumerate(row_scores(family, block, eta))), covariances)
         return shift / (unexplained(family, leverages(block, eta)) ** 2 * fitted.dispersion * fitted.rank)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,11 +14,12 @@ from deviance.design.covariance import Covariance
 from deviance.errors import DataError, FormulaError, NotDefinedError, require_choice, warn
 from deviance.estimation.rows import Block, RowsInMemory
 from deviance.families.base import Family
-from deviance.families.links import LOG, LOGIT
+from deviance.families.links import LOG, LOGIT, UNIT
 from deviance.families.response import Response
-from deviance.families.stages import Eta
+from deviance.families.stages import Eta, Pairs
 from deviance.formula.evaluate import Scope
 from deviance.inference import wald
+from deviance.inference.mixed.rows import marginal_variances, row_df
 from deviance.inference.parameters import has_spread
 from deviance.inference.prediction.predictions import Predictions
 from deviance.inference.results import Results
@@ -25,6 +27,7 @@ from deviance.model.frame import Frame
 from deviance.model.new_rows import Target
 from deviance.model.specification import Specification
 from deviance.variance.delta import is_inverse_link, mean_slopes, predictor_covariances, variance_along
+from deviance.variance.random_effects import RowErrors
 
 
 def intervals(
@@ -35,15 +38,25 @@ def intervals(
     scale: str = "response",
     *,
     checked: bool = True,
+    is_marginal: bool = False,
 ) -> Array:
     """Each row's estimate, standard error and two limits: (rows, 4), or (rows, categories, 4).
 
     A prediction interval takes each row's weight or trials from the target's response.
-    The fitted rows need not be `checked` for whether the data determine them.
+    The fitted rows need not be `checked` for whether the data determine them. If the estimate `is_marginal`,
+    it is the mean over the random effects, and the rows have no levels.
     """
     require_interval(fitted.family, kind, scale)
+    if is_marginal and kind == "confidence" and (scale == "link" or fitted.family.link.effect == "difference"):
+        target, is_marginal = replace(target, rows=target.rows.transformed(Block.given)), False
     bands = _Bands(fitted, Predictions(fitted.model, fitted.estimate), fitted.covariance, level)
-    function = bands.of_link if scale == "link" else bands.of_mean if kind == "confidence" else bands.of_response
+    if fitted.estimate.random and target.rows.pool.random:
+        new = target.rows.sample(target.rows.n).whole.random if checked else None
+        bands = replace(
+            bands, errors=RowErrors.of(fitted.estimate.random, fitted.covariance, new), is_marginal=is_marginal
+        )
+    of_mean = bands.of_marginal_mean if is_marginal else bands.of_mean
+    function = bands.of_link if scale == "link" else of_mean if kind == "confidence" else bands.of_response
     return bands.predictions.evaluate(target, function, checked=checked, on_link_scale=scale == "link")
 
 
@@ -96,20 +109,33 @@ class _Bands:
     predictions: Predictions
     covariance: Covariance
     level: float
+    errors: RowErrors | None = None  # if the rows have random effects
+    is_marginal: bool = False
 
-    @property
-    def reach(self) -> float:
-        return wald.cutoff(self.level, self.fitted.df_tests)
+    def _reach(self, block: Block, scatter: PerRow = 0.0) -> PerRow:
+        """In standard errors. The `scatter` of a new response has degrees of freedom too."""
+        if self.fitted.covariance_errors is None:
+            return wald.cutoff(self.level, self.fitted.df_tests)
+        return wald.cutoff(self.level, row_df(self.fitted, self.errors, block, scatter))
+
+    def _covariances(self, block: Block, which: Iterable[int]) -> Pairs:
+        if self.errors:
+            return self.errors.covariances(block, self.fitted.family, which)
+        return predictor_covariances(self.covariance, block, self.fitted.family, which)
 
     def of_link(self, block: Block, eta: Eta) -> Array:
         link, slices = self.predictions.link(block, eta), self.fitted.model.slices
         count = link.shape[1] if link.ndim == 2 else 1
-        tiles = block.tiles(self.covariance.width)
-        variances = np.block(
-            [[self.covariance.of_rows(tile.designs[k], slices[k])[:, None] for k in range(count)] for tile in tiles]
-        )
+        if self.errors:
+            variances = self._covariances(block, [0])[0, 0]
+        else:
+            tiles = block.tiles(self.covariance.width)
+            variances = np.block(
+                [[self.covariance.of_rows(tile.designs[k], slices[k])[:, None] for k in range(count)] for tile in tiles]
+            )
         se = np.where(np.isfinite(link), np.sqrt(variances).reshape(link.shape), np.nan)
-        return _stacked(link, se, link - self.reach * se, link + self.reach * se)
+        reach = self._reach(block) * se
+        return _stacked(link, se, link - reach, link + reach)
 
     def of_mean(self, block: Block, eta: Eta) -> Array:
         """Wald's interval on a scale that has no ends, carried back to that of the mean."""
@@ -125,11 +151,18 @@ class _Bands:
                 np.where(mean > upper, np.inf, np.where(mean < lower, lower, upper)),
             )
             return _stacked(mean, se * np.abs(slopes[0]), lower, upper)
-        covariances = predictor_covariances(self.covariance, block, family, slopes)
-        link = LOGIT if family.levels else LOG
+        return self._around(block, mean, variance_along(slopes, self._covariances(block, slopes)))
+
+    def of_marginal_mean(self, block: Block, eta: Eta) -> Array:
+        assert self.errors is not None
+        mean = self.predictions.averaged(self.predictions.mean)(block, eta)
+        return self._around(block, mean, marginal_variances(self.fitted, block, eta))
+
+    def _around(self, block: Block, mean: Array, variance: Array) -> Array:
+        link = LOGIT if self.fitted.family.levels or self.fitted.family.means == UNIT else LOG
         centre = link(mean)
-        se = np.where(np.isfinite(centre), np.sqrt(variance_along(slopes, covariances)), np.nan)
-        reach = self.reach * se / link.mean(centre).slope
+        se = np.where(np.isfinite(centre), np.sqrt(variance), np.nan)
+        reach = self._reach(block) * se / link.mean(centre).slope
         return _stacked(mean, se, link.inverse(centre - reach), link.inverse(centre + reach))
 
     def of_response(self, block: Block, eta: Eta) -> Array:
@@ -140,7 +173,7 @@ class _Bands:
         """
         fitted, family, response = self.fitted, self.fitted.family, block.response
         slopes, every = mean_slopes(family, eta), range(len(eta))
-        covariances = predictor_covariances(self.covariance, block, family, every)
+        covariances = self._covariances(block, every)
         error = variance_along(slopes, covariances)
         scatter = (
             fitted.response_dispersion * family.variance(eta, response) * family.repeats(response) / response.weight
@@ -149,19 +182,21 @@ class _Bands:
         shifts = [np.nan_to_num(sum(covariances[min(k, j), max(k, j)] * slopes[j] for j in slopes) / se) for k in every]
 
         # An estimated spread widens the interval as Student's t does.
-        z, phi = wald.cutoff(self.level, np.inf), fitted.response_dispersion
+        z, phi, reach = wald.cutoff(self.level, np.inf), fitted.response_dispersion, self._reach(block, scatter)
         if family.dispersion is None:
-            phi *= (self.reach / z) ** 2
+            phi *= (reach / z) ** 2
         elif has_spread(fitted):
             z = min(wald.cutoff(self.level, fitted.df_residual), 7.0)
 
         def limit(sign: float) -> PerRow:
-            moved = [e + sign * self.reach * shift for e, shift in zip(eta, shifts, strict=True)]
+            moved = [e + sign * reach * shift for e, shift in zip(eta, shifts, strict=True)]
             moved[0] = np.clip(moved[0], family.bounds[0] + 1e-9 * np.abs(eta[0]), family.bounds[1])
             own = sign * z * np.nan_to_num(np.sqrt(scatter) / se)
             found = family.distribution(moved, response, phi).ppf(special.ndtr(own)) / response.trials
             # SciPy has no quantiles for counts in the billions, which are as good as normal.
             return np.where(np.isnan(found), family.mean(moved) + own * np.sqrt(scatter), found)
 
-        mean = self.predictions.mean(block, eta)
-        return _stacked(mean, se, *((limit(-1), limit(1)) if phi else (mean, mean)))
+        mean = (self.predictions.averaged(self.predictions.mean) if self.is_marginal else self.predictions.mean)(
+            block, eta
+        )
+        return _stacked(mean, se, *((limit(-1), limit(1)) if fitted.response_dispersion else (mean, mean)))

@@ -18,8 +18,9 @@ from deviance.families.links import IDENTITY
 from deviance.families.response import Response
 from deviance.families.stages import Eta
 from deviance.families.support import COUNTS
-from deviance.inference.fitted import RowFunction, with_rows
+from deviance.inference.fitted import with_rows
 from deviance.inference.results import Results
+from deviance.inference.solution import RowFunction
 from deviance.model.model import Model
 from deviance.model.new_rows import Target
 
@@ -34,7 +35,9 @@ class Predictions:
     estimate: Estimate
 
     def _settled(self, block: Block) -> Block:
-        return self.estimate.settle(block) if block.push is None else block
+        if block.push is None:
+            return self.estimate.settle(block)
+        return replace(self.estimate.settle(block), push=block.push) if block.random else block
 
     def eta(self, block: Block) -> list[PerRow]:
         """Each predictor, spelt out for each row, at the estimate's limit if it has one."""
@@ -42,8 +45,9 @@ class Predictions:
 
     def _linear(self, block: Block) -> list[Array]:
         """Each predictor on its own scale, where a limit is infinite."""
+        block = self._settled(block)
         linear = [per_row(eta, block.n) for eta in block.linear(self.estimate.beta)]
-        if (pushes := self._settled(block).push) is None:
+        if (pushes := block.push) is None:
             return linear
         return [np.where(push == 0, eta, np.sign(push) * np.inf) for eta, push in zip(linear, pushes, strict=True)]
 
@@ -67,6 +71,19 @@ class Predictions:
         """P(Y = k) for each of the counts."""
         response = Response(None, size=float(trials) if self.model.family.has_trials else None)
         return lambda block, eta: self.model.family.distribution(eta, response, 1.0).pmf(counts[:, None]).T
+
+    def averaged(self, function: RowFunction) -> RowFunction:
+        """Over the distribution of the random effects."""
+        from deviance.variance.random_effects import averaged
+
+        family = self.model.family
+        if family.link.effect != "difference" and (np.isfinite(family.bounds).any() or not family.link.unitless):
+            raise NotDefinedError(
+                f"Under the {family.link.name} link, some values of the effects give no valid mean, so there is no "
+                'mean over all of them. Use random="zero", or another link.'
+            )
+        assert self.estimate.random is not None
+        return averaged(self.estimate.random, family, function)
 
     def evaluate(
         self, target: Target, function: RowFunction, *, checked: bool = True, on_link_scale: bool = False
@@ -104,7 +121,9 @@ class Predictions:
         """Rows whose mean, or other `function`, differs between estimates that fit the data equally well."""
         unknown = self._rests_on_aliased(block)
         if self.estimate.limit is not None and block.n:
-            unknown |= self._rests_on_direction(self._settled(block), eta, function or self.mean)
+            unknown |= self._rests_on_direction(
+                replace(block, push=self._settled(block).push), eta, function or self.mean
+            )
         return unknown
 
     def _rests_on_aliased(self, block: Block) -> Mask:

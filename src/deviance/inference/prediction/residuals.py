@@ -50,13 +50,15 @@ def _working(family: Family, block: Block, eta: Eta) -> Array:
 def _scaled(fitted: Fitted, without_own_row: bool) -> Array:
     """Deviance residuals of variance 1. Without its own row, a residual is Williams's (1987) approximation."""
     family, leverages, deviance = fitted.family, hat(fitted.solution.problem, fitted.estimate), fitted.deviance
+    # Random effects take degrees of freedom too, and the dispersion has allowed for those.
+    df = deviance / fitted.dispersion if fitted.model.groups else fitted.df_residual
 
     def scaled(block: Block, eta: Eta) -> Array:
         root, kept = family.deviance_residuals(block.response, eta), unexplained(family, leverages(block, eta))
         if not without_own_row:
             return np.asarray(root / np.sqrt(fitted.dispersion * kept))
         pearson = (family.pearson_residuals(block.response, eta).reshape(block.n, -1) ** 2).sum(axis=1)
-        phi = family.dispersion or (deviance - root**2 / kept) / (fitted.df_residual - 1)
+        phi = family.dispersion or (deviance - root**2 / kept) / (df - 1)
         return np.asarray(np.copysign(np.sqrt((root**2 + pearson * (1 - kept) / kept) / phi), root))
 
     return fitted.solution.collect(scaled)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from deviance.arrays import Array, per_row
-from deviance.errors import FormulaError, NotDefinedError
+from deviance.errors import FormulaError, NotDefinedError, require_choice
+from deviance.estimation.rows import Block
+from deviance.families.response import Response
+from deviance.families.stages import Eta
 from deviance.inference.fitted import Fitted
 
 MAX_VALUES = 500_000_000
@@ -35,21 +39,48 @@ def seeded(seed: Any) -> np.random.Generator:
         ) from None
 
 
-def simulate(fitted: Fitted, n: int = 1, seed: Any = None) -> Array:
+def new_effects(fitted: Fitted, generator: np.random.Generator) -> list[Array]:
+    """(q, L) for each grouping."""
+    assert (random := fitted.estimate.random) is not None
+    return [
+        factor @ generator.normal(size=shape)
+        for factor, shape in zip(random.factors, random.pattern.shapes, strict=True)
+    ]
+
+
+@np.errstate(all="ignore")
+def drawn(fitted: Fitted, response: Response, eta: Eta, n: int, generator: np.random.Generator) -> Array:
+    """(n, rows) for rows with these predictors, and the trials and weights of this response."""
+    rows, (low, high) = len(response.y), fitted.family.bounds
+    if fitted.model.groups and not low <= np.min(eta[0]) <= np.max(eta[0]) <= high:
+        raise NotDefinedError(
+            f"Under the {fitted.family.link.name} link, some new random effects give no valid mean. "
+            'Simulate with random="conditional", or use another link.'
+        )
+    distribution = fitted.family.distribution([per_row(e, rows) for e in eta], response, fitted.response_dispersion)
+    return np.asarray(distribution.rvs(size=(n, rows), random_state=generator) / response.trials)
+
+
+def simulate(fitted: Fitted, n: int = 1, seed: Any = None, random: str = "marginal") -> Array:
     """(rows, n) draws, one for each row whatever its frequency, and not censored.
 
     They are on the scale of `Response.y`: a proportion where there are trials, and the code of a category.
     """
     require_size(n, fitted.cases.rows.n)
+    require_choice("random", random, ("marginal", "conditional", "zero"))
     if np.isnan(fitted.response_dispersion):
         raise NotDefinedError("There are as many coefficients as rows, so the spread of new responses is unknown.")
-    solution, generator, draws = fitted.solution, seeded(seed), []
-    # The draws are made here, in the order of the rows, so that they do not depend on the threads.
-    for response, eta in solution.rows.each(lambda block: (block.response, solution.eta(block))):
-        rows = len(response.y)
-        with np.errstate(all="ignore"):
-            distribution = fitted.family.distribution(
-                [per_row(e, rows) for e in eta], response, fitted.response_dispersion
+    solution, generator = fitted.solution, seeded(seed)
+
+    def columns(count: int, effects: Sequence[Array] | None) -> Array:
+        def predictors(block: Block) -> tuple[Response, Eta]:
+            return block.response, solution.eta(
+                solution.estimate.settle(block if effects is None else block.given(effects))
             )
-            draws.append((distribution.rvs(size=(n, rows), random_state=generator) / response.trials).T)
-    return np.concatenate(draws)
+
+        # The draws are made here, in the order of the rows, so that they do not depend on the threads.
+        return np.concatenate([drawn(fitted, *own, count, generator).T for own in solution.source.each(predictors)])
+
+    if fitted.model.groups and random == "marginal":
+        return np.hstack([columns(1, new_effects(fitted, generator)) for _ in range(n)])
+    return columns(n, () if random == "zero" else None)

@@ -11,7 +11,8 @@ from deviance.arrays import Array
 from deviance.errors import require_choice
 from deviance.inference import wald
 from deviance.inference.fitted import with_rows
-from deviance.inference.parameters import Parameter, parameters, require_known, with_dispersion
+from deviance.inference.mixed.components import Component, component_errors, component_values
+from deviance.inference.parameters import Parameter, components_by_name, parameters, require_known, with_dispersion
 from deviance.inference.results import Results
 
 
@@ -20,25 +21,32 @@ def confidence_limits(
 ) -> Array:
     """(names, 2), each on its own scale. A positive parameter's Wald interval is that of its logarithm."""
     require_choice("method", method, (None, "profile", "wald", "bootstrap"))
-    own = parameters(fitted)
-    if others := [name for name in names if name not in own]:
+    own, variances = parameters(fitted), components_by_name(fitted)
+    spelt = {"".join(name.split()): each for name, each in variances.items()}
+    components = {name: spelt[key] for name in names if spelt and (key := "".join(name.split())) in spelt}
+    if others := [name for name in names if name not in own and name not in components]:
         require_known(fitted, others)
     if method == "profile":
         wald.warn_if_robust(fitted, "Profile intervals")
     method = method or ("wald" if fitted.specification.is_robust else "profile")
 
-    def limits_in(fit: Results, chosen: list[Parameter]) -> Array:
-        ends = _limits(fit, [parameter.at for parameter in chosen], level, method, resamples, seed)
+    def limits_in(fit: Results, chosen: list[Parameter], components: Sequence[Component] = ()) -> Array:
+        ends = _limits(fit, [parameter.at for parameter in chosen], components, level, method, resamples, seed)
         for j, parameter in enumerate(chosen):
             if parameter.link.effect != "difference":
                 ends[j] = parameter.value(ends[j])
         return ends
 
     chosen = [name for name in names if name in own]
-    ends = limits_in(fitted, [own[name] for name in chosen]) if chosen else np.zeros((0, 2))
-    if not others:
+    ends = (
+        limits_in(fitted, [own[name] for name in chosen], list(components.values()))
+        if chosen or components
+        else np.zeros((0, 2))
+    )
+    if not (others or components):
         return ends
-    found = dict(zip(chosen, ends, strict=True)) | (_wald_of_given(fitted, level) if method == "wald" else {})
+    found = dict(zip([*chosen, *components], ends, strict=True))
+    found |= _wald_of_given(fitted, level) if method == "wald" else {}
     if others := [name for name in others if name not in found]:
         known = parameters(fuller := with_dispersion(with_rows(fitted)))
         found.update(zip(others, limits_in(fuller, [known[name] for name in others]), strict=True))
@@ -57,12 +65,41 @@ def _wald_of_given(fitted: Results, level: float) -> dict[str, Array]:
     return found
 
 
-def _limits(fitted: Results, positions: list[int], level: float, method: str, resamples: int, seed: Any) -> Array:
-    if method == "wald":
-        return np.array(wald.limits(fitted, level)).T.take(positions, axis=0)
-    from deviance.inference.likelihood import profile
-    from deviance.inference.testing import bootstrap
+def _wald_of_components(fitted: Results, components: Sequence[Component], level: float) -> Array:
+    """On the scale of a standard deviation's logarithm, and of a correlation's inverse hyperbolic tangent."""
+    values, errors, ends = component_values(fitted), component_errors(fitted), []
+    for each in components:
+        value, reach = values[each.name], wald.cutoff(level, np.inf) * errors[each.name] * np.array([-1, 1])
+        with np.errstate(all="ignore"):
+            ends.append(
+                value * np.exp(reach / value)
+                if each.j == each.k
+                else np.tanh(np.arctanh(value) + reach / (1 - value**2))
+            )
+    return np.array(ends)
 
-    if method == "profile":
-        return profile.limits(with_rows(fitted), positions, level)
-    return bootstrap.limits(with_rows(fitted), positions, level, resamples, seed)
+
+def _limits(
+    fitted: Results,
+    positions: list[int],
+    components: Sequence[Component],
+    level: float,
+    method: str,
+    resamples: int,
+    seed: Any,
+) -> Array:
+    if method == "wald":
+        ends = np.array(wald.limits(fitted, level)).T.take(positions, axis=0)
+        return np.vstack([ends, _wald_of_components(fitted, components, level)]) if components else ends
+    if method == "bootstrap":
+        from deviance.inference.testing import bootstrap
+
+        return bootstrap.limits(with_rows(fitted), positions, level, resamples, seed, components)
+    from deviance.inference.likelihood import profile
+
+    ends = profile.limits(with_rows(fitted), positions, level)
+    if not components:
+        return ends
+    from deviance.inference.mixed.profile import limits
+
+    return np.vstack([ends, limits(with_rows(fitted).by_ml, components, level)])

@@ -88,7 +88,7 @@ def linear_test(fitted: Results, hypotheses: Sequence[str]) -> Test:
     if len(independent) < len(_independent(np.column_stack([weights, targets]))):
         raise FormulaError(f"The hypotheses contradict each other: {listed(map(repr, hypotheses))}.")
     distance = wald_distance(fitted, at, weights[independent].T, targets[independent])
-    return Test.of(distance, len(independent), fitted.df_tests)
+    return Test.of(distance, len(independent), fitted.joint_df(equations[independent, :-1]))
 
 
 def _independent(rows: Array) -> Integers:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import starmap
 
 import numpy as np
 from propcache.api import cached_property
@@ -16,6 +17,7 @@ from deviance.inference import wald
 from deviance.inference.fitted import Fitted
 from deviance.inference.likelihood.goodness import NullModel
 from deviance.inference.likelihood.refit import Refit, Refitter
+from deviance.inference.likelihood.refitters import refitter_for
 from deviance.inference.parameters import has_spread
 from deviance.inference.terms import ModelTerm, columns_of, model_terms
 from deviance.inference.testing.hypotheses import Test, wald_distance
@@ -24,10 +26,17 @@ from deviance.optimize.objective import Order
 
 TITLES = {"lrt": "likelihood-ratio", "F": "F", "score": "score", "wald": "Wald"}
 _MOST_CELLS = 20_000_000  # of the design, over all the refits that a summary may make
+_COSTLIER = 100  # times, is a refit with random effects
 
 
 def chosen_test(fitted: Fitted, test: str | None) -> str:
     require_choice("test", test, (None, *TITLES))
+    if fitted.model.groups:
+        if test == "score" or (test == "F" and not fitted.family.is_quadratic):
+            raise NotDefinedError(
+                f'There is no {TITLES[test]} test for this model with random effects. Use test="lrt".'
+            )
+        return test or ("F" if fitted.family.is_quadratic else "lrt")
     if test is None:
         return "wald" if fitted.specification.is_robust else "F" if fitted.family.dispersion is None else "lrt"
     if test == "F" and (len(fitted.model.predictors) > 1 or fitted.family.levels):
@@ -52,8 +61,10 @@ class Tester:
     """`largest` gives the dispersion, if that is another fit."""
 
     def __init__(self, fitted: Fitted, test: str, largest: Fitted | None = None) -> None:
-        self.fitted, self.test, self.largest = fitted, test, largest or fitted
-        self.refitter = Refitter(fitted)
+        self.test = "wald" if test == "F" and fitted.model.groups else test  # on Satterthwaite's degrees of freedom
+        self.refitter = Refitter(fitted) if self.test == "wald" else refitter_for(fitted)
+        self.fitted = self.refitter.fitted
+        self.largest = largest if largest and not fitted.model.groups else self.fitted
 
     def between(self, pairs: list[tuple[Mask, Mask]]) -> list[Test]:
         """For each pair, the model that drops the first set of coefficients against the one that drops the second."""
@@ -61,7 +72,7 @@ class Tester:
         dfs = [self.refitter.df(smaller) - self.refitter.df(larger) for smaller, larger in pairs]
         if self.test == "wald":
             distances = [self._wald(smaller) - self._wald(larger) for smaller, larger in pairs]
-            return [Test.of(distance, df, self.fitted.df_tests) for distance, df in zip(distances, dfs, strict=True)]
+            return list(map(Test.of, distances, dfs, starmap(self._df_residual, pairs)))
         found = self.refitter.each(self._refit, list(masks.values()), "Testing terms")
         refits, tests = dict(zip(masks, found, strict=True)), []
         for (smaller, larger), df in zip(pairs, dfs, strict=True):
@@ -79,6 +90,16 @@ class Tester:
 
     def _wald(self, dropped: Mask) -> float:
         return wald_distance(self.fitted, np.flatnonzero(dropped), self.refitter.testable(dropped))
+
+    def _df_residual(self, smaller: Mask, larger: Mask) -> float:
+        """For the coefficients in which the two differ, less what the larger's own would say of them."""
+        if self.fitted.covariance_errors is None:
+            return self.fitted.df_tests
+        root, is_used, units = self.fitted.covariance.root(), ~self.fitted.estimate.aliased, np.eye(len(smaller))
+        own, others = smaller & ~larger & is_used, larger & is_used
+        sizes = np.linalg.norm(root[others], axis=1)[:, None]
+        overlap = np.linalg.lstsq((root[others] / sizes).T, root[own].T)[0] / sizes
+        return self.fitted.joint_df(units[own] - overlap.T @ units[others])
 
     def _score(self, refit: Refit, smaller: Mask, larger: Mask) -> float:
         """Rao's statistic: the larger model's Newton decrement at the smaller one's estimate."""
@@ -145,10 +166,10 @@ class Highlights:
         moves a predictor a long way can suffer, so the few largest are refitted.
         """
         fitted, model = self.fitted, self.fitted.model
-        most = min(_MOST_CELLS // (fitted.cases.rows.n * len(model.names) + 1), 5)
+        most = min(_MOST_CELLS // (_COSTLIER if model.groups else 1) // (fitted.cases.rows.n * len(model.names) + 1), 5)
         if self.test == "wald" or fitted.specification.method == "firth" or not (most and fitted.family.link.unitless):
             return {}
-        pvalues = wald.two_sided(wald.statistics(fitted), fitted.df_tests)
+        pvalues = wald.pvalues(fitted)
         if not len(weak := np.flatnonzero((pvalues > 0.01) & ~self.null.free)):
             return {}
         sizes = fitted.solution.source.pool.largest()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from deviance.arrays import Array
+from deviance.arrays import Array, pick
 from deviance.data.columns import Column, TypedNumbers, as_factor
 from deviance.data.levels import label
 from deviance.diagnostics.evidence import SEED
@@ -116,7 +116,7 @@ class _Panel:
         grid = reference_grid(fitted, [name] if by is None else [name, by], at)
         self.notes, bands = grid.notes, intervals(fitted, grid.target, level=level)
         self.bands = bands.transpose(1, 0, 2) if fitted.family.levels else bands.reshape(-1, len(self.grid_x), 4)
-        offset = rows.block.offsets[0]
+        offset = pick(rows.evidence.offset, rows.rows)
         self.is_rate = offset is not None and grid.block.offsets[0] is None
         self.exposure = np.exp(offset) if self.is_rate else np.ones(rows.n)
         self.y = rows.response.y / self.exposure

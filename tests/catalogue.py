@@ -27,7 +27,8 @@ class Case:
     response: str = "y"
     intercept: float = 1.0
 
-    def data(self, n=300, seed=0):
+    def data(self, n=300, seed=0, sites=0):
+        """With `sites`, each of those adds a normal effect with a standard deviation of 0.5."""
         rng = np.random.default_rng(seed)
         table = pd.DataFrame({"x": rng.uniform(-1, 1, n), "z": rng.normal(size=n), "g": rng.choice(list("abc"), n)})
         eta = (
@@ -35,6 +36,9 @@ class Case:
             + SLOPES["x"] * table["x"]
             + table["g"].map({"a": 0, "b": SLOPES["g[b]"], "c": SLOPES["g[c]"]})
         )
+        if sites:
+            table["site"] = rng.integers(sites, size=n)
+            eta += rng.normal(0, 0.5, sites)[table["site"]]
         drawn = self.draw(rng, eta.to_numpy(float), table)
         return table.assign(**drawn) if isinstance(drawn, dict) else table.assign(y=drawn)
 
@@ -226,6 +230,8 @@ def case_id(case):
 
 
 every_family = pytest.mark.parametrize("case", CASES, ids=case_id)
+MIXED_CASES = [case for case in CASES if not case.name.startswith(("quasi", "multinomial"))]
+every_mixed_family = pytest.mark.parametrize("case", MIXED_CASES, ids=case_id)
 every_family_and_link = pytest.mark.parametrize(
     ("case", "link"),
     [

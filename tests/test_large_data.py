@@ -291,3 +291,18 @@ def test_meanings_and_cautions_survive_streaming(source, tmp_path):
     assert_same_fit(*fits, rtol=1e-8)
     with pytest.raises(dv.DataError, match="fitted to dates"):
         fits[0].predict({"day": 3, "age": 7})
+
+
+@pytest.mark.parametrize("source", ["parquet", "csv", "dask"])
+@pytest.mark.parametrize(
+    ("terms", "family"), [("(x | firm) + (1 | region:age)", "gaussian"), ("(1 | firm)", "negative_binomial")]
+)
+def test_random_effects(source, terms, family, tmp_path):
+    data = claims(900)
+    rows = as_files(data, tmp_path, (0, 500, None)) if source == "parquet" else SOURCES[source](data, tmp_path)
+    arguments = {"family": family, "quadrature": None if family == "gaussian" else 3}
+    streamed, loaded = (dv.glm(f"y ~ x + {terms}", own, **arguments) for own in (rows, data))
+    assert is_streamed(streamed)
+    assert_same_fit(streamed, loaded, rtol=1e-4)
+    np.testing.assert_allclose(streamed.components, loaded.components, atol=1e-4)
+    np.testing.assert_allclose(streamed.fitted, loaded.fitted, atol=1e-4)

@@ -24,6 +24,7 @@ from deviance.errors import (
 from deviance.fit import Fit
 from deviance.formula.syntax import parse_formula
 from deviance.inference.fitted import fit_model
+from deviance.inference.likelihood import goodness
 from deviance.model.specification import PART_ARGUMENTS, Specification
 from deviance.present.checks import Checks
 from deviance.present.suggestion import Suggestion
@@ -100,7 +101,9 @@ def _name(model: Arguments) -> str:
 def _try(specification: Specification, table: Table, model: Arguments, is_ranked: bool) -> _Tried:
     with collected_warnings():  # the checks report what these would
         fit = Fit(fit_model(specification.updated(**model), table))
-    return _Tried(_name(model), model, fit, fit.check(), fit.aicc if is_ranked else np.nan)
+        fitted = fit._fitted.by_ml  # REML's likelihood compares with no other
+    aicc = goodness.aicc(fitted.loglik, fitted.n_params, fitted.nobs) if is_ranked else np.nan
+    return _Tried(_name(model), model, fit, fit.check(), aicc)
 
 
 def _choice(tried: list[_Tried]) -> tuple[_Tried, list[str]]:

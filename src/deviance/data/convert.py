@@ -238,9 +238,10 @@ def _encoded_text(codes: Any, values: list[Any], name: str) -> Factor:
 
 
 def _declared(codes: Any, categories: list[Any], is_ordered: bool, name: str) -> Factor:
-    factor = Factor(codes, tuple(_level(value, name) for value in categories), "declared", is_ordered)
-    if len(distinct := dict.fromkeys(factor.levels)) < len(categories):
+    levels = categories if set(map(type, categories)) == {str} else [_level(value, name) for value in categories]
+    factor = Factor(codes, tuple(levels), "declared", is_ordered)
+    if len(set(levels)) < len(categories):
         if len({type(value) for value in categories if value is not None}) > 1:  # such as 1 and "1"
             raise DataError(f"Column {name!r} has different categories that are written alike. Rename or merge them.")
-        factor = factor.recoded(list(distinct))
+        factor = factor.recoded(list(dict.fromkeys(levels)))
     return _without_errors(factor)

@@ -33,6 +33,11 @@ _TABLES = {
         "Birth weights of 189 infants, with their mothers' risk factors.",
         "Hosmer, D. W. and Lemeshow, S. (1989), Applied Logistic Regression, Wiley; from R's MASS package.",
     ),
+    "cbpp": _Entry(
+        "New cases of contagious bovine pleuropneumonia in 15 Ethiopian herds, over four periods.",
+        "Lesnoff, M. and others (2004), Preventive Veterinary Medicine 64, 27-40; from R's lme4 package.",
+        {"period": ["1", "2", "3", "4"]},
+    ),
     "creditcard": _Entry(
         "Monthly credit card spending of 1,319 applicants, many of whom spent nothing; four of twelve columns.",
         "Greene, W. H. (2003), Econometric Analysis, 5th edition, Table F21.4; from R's AER package.",
@@ -78,6 +83,14 @@ _TABLES = {
     "plantgrowth": _Entry(
         "Dry weights of 30 plants, under a control and two treatments.",
         "Dobson, A. J. (1983), An Introduction to Statistical Modelling, Chapman and Hall; from R's datasets package.",
+    ),
+    "salamanders": _Entry(
+        "644 counts of stream salamanders at 23 sites, some below mountaintop mines; six of nine columns.",
+        "Price, S. J. and others (2016), Journal of Applied Ecology 53, 459-468; from R's glmmTMB package.",
+    ),
+    "sleepstudy": _Entry(
+        "Reaction times of 18 drivers, in milliseconds, over ten days with little sleep.",
+        "Belenky, G. and others (2003), Journal of Sleep Research 12, 1-12; from R's lme4 package.",
     ),
     "trees": _Entry(
         "Girth, height and timber volume of 31 black cherry trees.",

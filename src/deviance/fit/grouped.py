@@ -52,9 +52,10 @@ class Grouped(Estimates):
         groups = self._model.groups[i := self._grouping(group)]
         modes, errors = components.modes(self._results, i)
         names = groups.names + [f"se({name})" for name in groups.names] * se
-        return pd.DataFrame(
-            np.hstack([modes, errors]) if se else modes, pd.Index(groups.levels, name=groups.name), names
-        )
+        index, meaning = pd.Index(groups.levels, name=groups.name), self._model.meanings.get(groups.name)
+        if meaning and meaning.kind == "numbers":  # so that it joins the user's own table
+            index = pd.to_numeric(index)
+        return pd.DataFrame(np.hstack([modes, errors]) if se else modes, index, names)
 
     def plot_random_effects(self, group: str | None = None, *, level: float = 0.95, ax: Axes | None = None) -> Figure:
         """Each level's effects with their intervals, in order of size: of all groupings, or of the one named."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from propcache.api import cached_property
@@ -24,6 +25,9 @@ from deviance.model.model import Model
 from deviance.model.preparation import prepare
 from deviance.model.specification import Specification
 from deviance.variance.sandwich import sandwich
+
+if TYPE_CHECKING:
+    from deviance.estimation.mixed.maximum import Maximum
 
 
 @dataclass(frozen=True)
@@ -107,6 +111,13 @@ class Fitted(Results):
         if self.family.is_quadratic or not (self.family.has_likelihood and self.df_residual):
             return self.dispersion
         return self.solution.ml_dispersion
+
+    @property
+    def maximum(self) -> Maximum:
+        """What the search left, if there are random effects."""
+        solution = self.solution
+        assert isinstance(solution, MixedSolution)
+        return solution.maximum
 
     @property
     def variation(self) -> Variation | None:

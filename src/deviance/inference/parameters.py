@@ -71,9 +71,8 @@ def require_known(fitted: Results, names: Sequence[str]) -> None:
     for name in set(names).difference(known):
         if name in components_by_name(fitted):
             raise NotDefinedError(f"The likelihood along {name} is followed only to its limits, by confint().")
-        raise FormulaError(
-            f"The model estimates no parameter {name!r}. {suggestion(name, [*known, *components_by_name(fitted)], 'parameters')}"
-        )
+        hint = suggestion(name, [*known, *components_by_name(fitted)], "parameters")
+        raise FormulaError(f"The model estimates no parameter {name!r}. {hint}")
 
 
 def with_dispersion(fitted: Fitted) -> Fitted:

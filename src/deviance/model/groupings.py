@@ -176,6 +176,6 @@ def _groups(terms: tuple[Effects, ...], factors: list[Factor]) -> Groups:
     if twice := next((own for own in groups.names if groups.names.count(own) > 1), None):
         raise DataError(
             f"{twice} varies by {name} in two terms, whose variances cannot be told apart. A term has an intercept "
-            f"unless it says otherwise: for uncorrelated effects, write (1 | {name}) + (0 + x | {name}), or (x || {name})."
+            f"unless it says otherwise: for uncorrelated effects, write (x || {name})."
         )
     return groups

@@ -120,4 +120,5 @@ def _averages(fitted: Fitted, level: float, interval: str) -> Iterator[str]:
             found.append(f"{with_interval(estimate, lower, upper, interval)} {change}")
     subject = f"the chance that {model.response} is {levels[-1]}" if levels else mean_name(model)
     if found:
-        yield f"Averaged over the fitted rows{', in a typical group' * bool(model.groups)}, {subject} differs by {'; by '.join(found)}."
+        typical = ", in a typical group" * bool(model.groups)
+        yield f"Averaged over the fitted rows{typical}, {subject} differs by {'; by '.join(found)}."

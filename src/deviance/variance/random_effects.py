@@ -24,7 +24,8 @@ _WIDEST_STEP = 0.7  # in standard deviations, and on the link scale. The trapezo
 
 
 def design_of(block: Block) -> RandomDesign:
-    assert (design := block.random or block.realized) is not None
+    design = block.random or block.realized
+    assert design is not None
     return design
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from propcache.api import cached_property
 from scipy.linalg import lapack
 
-from deviance.arrays import Array, Sparse
+from deviance.arrays import Array, Integers, Sparse
 from deviance.design.random.pattern import ByCell, Pair, Pattern, sums_by
 
 _LEAST_PIVOT = 0.1  # that stands in for one that is not positive, in a matrix that is the identity plus an information
@@ -24,6 +24,7 @@ class Elimination:
 
     def __init__(self, pattern: Pattern, information: ByCell) -> None:
         self.pattern, self.is_definite, self.log_determinant = pattern, True, 0.0
+        self.least_pivot = 1.0  # which is less only where the information is negative
         left = dict(information)
         for i, (q, _) in enumerate(pattern.shapes):
             left[i, i] = left[i, i] + np.eye(q)[:, :, None]
@@ -56,7 +57,8 @@ class Elimination:
         """Each of the blocks (q, q, levels), in place, by Gauss-Jordan elimination."""
         for j in range(len(blocks)):
             pivot = blocks[j, j].copy()
-            if not pivot.min() > 0:
+            self.least_pivot = min(self.least_pivot, least := float(pivot.min()))
+            if not least > 0:
                 self.is_definite, pivot = False, np.where(pivot > 0, pivot, np.maximum(-pivot, _LEAST_PIVOT))
             self.log_determinant += float(np.log(pivot).sum())
             blocks[j, j] = 1.0
@@ -67,7 +69,7 @@ class Elimination:
                     blocks[k] -= factor * blocks[j]
         return blocks
 
-    def _places(self, j: int, k: int) -> tuple[Array, Array]:
+    def _places(self, j: int, k: int) -> tuple[Integers, Integers]:
         """Where entry (j, k) of a matrix by cell stands in the core."""
         pattern = self.pattern
         levels = (np.arange(pattern.shapes[j][1]),) * 2 if j == k else pattern.cells[j, k]
@@ -83,6 +85,7 @@ class Elimination:
         lower, failed = lapack.dpotrf(core.T, lower=True, overwrite_a=True)
         if failed:
             self.is_definite, lower = False, np.diag(np.sqrt(np.maximum(np.abs(diagonal), _LEAST_PIVOT)))
+        self.least_pivot = min(self.least_pivot, float(lower.diagonal().min()) ** 2)
         self.log_determinant += 2 * float(np.log(lower.diagonal()).sum())
         return np.asarray(lower)
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, combinations
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from deviance.arrays import Array, Integers, Sparse
 
+T = TypeVar("T", bound=np.generic)
 Pair: TypeAlias = tuple[int, int]
 # A symmetric matrix on a pattern. Entry (i, i) is (q, q, levels), and (i, j) is (q of i, q of j, cells).
 ByCell: TypeAlias = dict[Pair, Array]
@@ -25,7 +27,7 @@ class Cells(NamedTuple):
 def distinct(keys: Integers) -> Integers:
     """In ascending order. Sorting is several times quicker than the hashing of `np.unique`."""
     keys = np.sort(keys)
-    return keys[np.append(True, keys[1:] != keys[:-1])[: len(keys)]]
+    return keys.compress(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
 
 
 class Pattern:
@@ -77,7 +79,7 @@ class Pattern:
         found[order] = np.searchsorted(known[:-1], keys[order])  # which is far quicker in order
         return found
 
-    def at_cells(self, by_level: Array, i: int, j: int) -> Array:
+    def at_cells(self, by_level: NDArray[T], i: int, j: int) -> NDArray[T]:
         """From an array (..., levels of i) to one (..., cells of i and j)."""
         return by_level if j in self.chain else by_level.take(self.cells[i, j].first, axis=-1)
 

@@ -74,7 +74,7 @@ class Conditional:
         found = [np.eye(len(own)) * own.shape[2] - own.sum(axis=2) for own in self.variances()]
         if is_restricted and self.inner:
             for total, own in zip(found, self.roots.by_term(self.inner.inverse.root().T @ self.ratios), strict=True):
-                total -= (own @ own.mT).sum(axis=0)
+                total -= np.einsum("kal,kbl->ab", own, own)
         return found
 
     def moves(self, directions: list[Array]) -> Array:

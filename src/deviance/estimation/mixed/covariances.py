@@ -11,8 +11,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations_with_replacement
+from math import sqrt
 
 import numpy as np
+from scipy.linalg import lapack
 
 from deviance.arrays import Array
 from deviance.design.random.pattern import Pattern
@@ -38,7 +40,7 @@ class Term:
 
     def parameters(self, factor: Array) -> Array:
         """The θ of a symmetric F with the same F Fᵀ as this factor."""
-        axes, lengths, _ = np.linalg.svd(factor)
+        axes, lengths = lapack.dgesvd(factor)[:2]
         return np.asarray((self.basis * ((axes * lengths) @ axes.T)).sum(axis=(1, 2)))
 
 
@@ -57,8 +59,8 @@ class Root:
     def __init__(self, term: Term, theta: Array, information: Array, scale: float) -> None:
         """`information` (q, q) is an average level's. Λ is multiplied by `scale`."""
         self.term, self.factor, whitening = term, term.factor(theta), scale * term.whitening
-        self.axes, lengths, _ = np.linalg.svd(self.factor)
-        least = _LEAST_ROOT / np.sqrt(max(abs(np.vdot(whitening, information @ whitening)), _LEAST_INFORMATION))
+        self.axes, lengths = lapack.dgesvd(self.factor)[:2]
+        least = _LEAST_ROOT / sqrt(max(abs(float(np.vdot(whitening, information @ whitening))), _LEAST_INFORMATION))
         self.lengths, self.is_positive = np.maximum(lengths, least), lengths > least
         self.raised = 1 - (lengths / self.lengths) ** 2  # the share of each variance that is only that floor
         self.matrix = whitening @ self.axes * self.lengths
@@ -74,7 +76,7 @@ class Root:
 
         It is made positive, so that a step at most doubles a root, or takes it to zero.
         """
-        values, vectors = np.linalg.eigh(slope / self.lengths / self.lengths[:, None])
+        values, vectors, _ = lapack.dsyev(slope / self.lengths / self.lengths[:, None])
         halves = (((self.axes @ vectors) * np.sqrt(2 * np.abs(values))).T @ self.term.basis).reshape(-1, slope.size)
         return np.asarray(halves @ halves.T)
 
@@ -115,7 +117,11 @@ class Roots:
         return self._each([factor.T for factor in self.factors], vectors)
 
     def solve(self, effects: Array) -> Array:
-        return self._each(list(map(np.linalg.inv, self.factors)), effects)
+        return (
+            self._each([np.asarray(np.linalg.inv(factor)) for factor in self.factors], effects)
+            if effects.any()
+            else effects
+        )
 
     def by_term(self, vectors: Array) -> list[Array]:
         """Views (..., q, L) of each term's part."""

@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 from deviance.arrays import Array
 from deviance.design.random.elimination import Elimination
 from deviance.design.random.matrix import RandomDesign
-from deviance.design.random.pattern import ByCell, Pattern, congruent, distinct
+from deviance.design.random.pattern import ByCell, Cells, Pattern, congruent, distinct
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class RandomEffects:
         for (i, j), levels in old.cells.items():
             values = self.information[i, j]
             if (i, j) not in pattern.cells:
-                i, j, levels, values = j, i, levels._make(levels[::-1]), values.transpose(1, 0, 2)
+                i, j, levels, values = j, i, Cells(*levels[::-1]), values.transpose(1, 0, 2)
             information[i, j] = np.zeros((*values.shape[:2], pattern.count(i, j)))
             information[i, j][..., pattern.locate(i, j, *levels)] = values
         return pattern, self._covariance(pattern, information)

@@ -1,4 +1,4 @@
-"""The sums over rows that Laplace's approximation needs: the log-likelihood to second order, and the slope of log|H|."""
+"""The sums over rows for Laplace's approximation: the log-likelihood to second order, and the slope of log|H|."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class _UndefinedError(Exception):
 
 def row_weights(problem: Problem, block: Block) -> PerRow:
     weights = block.weights(problem.family)
-    return weights if problem.weight == 1 else problem.weight * (1.0 if weights is None else weights)
+    return weights if problem.weight == 1 else problem.weight * (np.ones(block.n) if weights is None else weights)
 
 
 def expand(problem: Problem, pattern: Pattern, beta: Array, effects: Array) -> Expansion | None:
@@ -101,7 +101,7 @@ def _slopes(
 ) -> tuple[Array, Array]:
     assert block.random is not None
     eta, weights = block.given(pattern.split(effects)).eta(problem.family, beta), row_weights(problem, block)
-    variances, slopes = block.random.between_rows(covariance), [0.0] * len(eta)
+    variances, slopes = block.random.between_rows(covariance), list[PerRow]([0.0] * len(eta))
 
     def moved(m: int, step: PerRow) -> Pairs:
         return information_of(problem.stages(block, [*eta[:m], eta[m] + step, *eta[m + 1 :]]))

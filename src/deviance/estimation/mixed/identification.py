@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from deviance.arrays import Array
+from deviance.arrays import Array, Integers
 from deviance.design.information import Factorization, Information
 from deviance.design.random.matrix import RandomDesign
 from deviance.design.random.pattern import ByCell, Pair, Pattern, distinct
@@ -24,12 +24,13 @@ _INVOLVED = 1e-3  # the part in its eigenvector from which a term is named
 
 
 def design_of(rows: Rows) -> RandomDesign:
-    assert (design := rows.pool.random) is not None
+    design = rows.pool.random
+    assert design is not None
     return design
 
 
 def pattern_of(rows: Rows) -> Pattern:
-    design, keys = design_of(rows), dict[Pair, Array]()
+    design, keys = design_of(rows), dict[Pair, Integers]()
     for more in rows.each(_keys) if design.groupings[1:] else ():
         keys = {pair: distinct(np.append(keys[pair], own)) for pair, own in more.items()} if keys else more
     pattern = Pattern(design.shapes, keys)
@@ -42,7 +43,7 @@ def pattern_of(rows: Rows) -> Pattern:
     return pattern
 
 
-def _keys(block: Block) -> dict[Pair, Array]:
+def _keys(block: Block) -> dict[Pair, Integers]:
     assert block.random is not None
     return block.random.keys()
 
@@ -72,7 +73,7 @@ def _counts(pattern: Pattern, block: Block) -> tuple[float, ByCell]:
     return block.total(1.0), block.random.cross_products(pattern, weights)
 
 
-def _dependent(gram: Array) -> Array:
+def _dependent(gram: Array) -> Integers:
     """The positions in a combination that is zero; none if there is none."""
     if not (sizes := np.sqrt(gram.diagonal())).all():
         return np.flatnonzero(sizes == 0)
@@ -114,7 +115,8 @@ def _require_distinct(problem: Problem, terms: list[Term], labels: list[str], co
         )
     if len(involved) > 1:
         raise DataError(
-            f"The variances of {names} cannot be told apart, since they describe the same differences between rows. Keep one."
+            f"The variances of {names} cannot be told apart, since they describe the same differences between rows. "
+            "Keep one."
         )
     raise DataError(
         f"The variances of {names} cannot be estimated: a slope needs a variable that changes within the levels of "

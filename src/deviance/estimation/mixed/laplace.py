@@ -15,6 +15,7 @@ from deviance.design.random.pattern import Pattern, congruent
 from deviance.estimation.mixed.conditional import Conditional
 from deviance.estimation.mixed.covariances import Roots, Term
 from deviance.estimation.mixed.expansion import Expansion, determinant_slopes, expand
+from deviance.estimation.mixed.identification import design_of
 from deviance.estimation.mixed.marginal import Evaluation, Marginal
 from deviance.estimation.mixed.quadrature import Integral, quadrature
 from deviance.estimation.problem import Problem
@@ -22,8 +23,12 @@ from deviance.estimation.problem import Problem
 _CONVERGED = 1e-12  # the modes' decrement, for each effect. The gradient of log|H| has their error
 _ROUNDING = 1e-10  # share of the value within which a step is not taken to have lost
 _LONGEST = 4.0  # whitened units that a step may move an effect. An exponential mean would overshoot with more
-_MOST_STEPS = 100
-_MOST_HALVINGS = 30
+# A standard deviation on a log or logit scale that is as good as infinite, by whether it is a spread's.
+_INFINITE = {False: 50.0, True: 6.0}
+# Where the log-likelihood is not concave, a mode can flatten until log|H| gives the approximation a false pole.
+_FLAT = 0.05
+_MOST_STEPS = 50
+_MOST_HALVINGS = 12
 
 
 class Laplace(Marginal):
@@ -39,10 +44,21 @@ class Laplace(Marginal):
     def is_outer(self) -> Mask:
         return self.problem.is_free
 
+    def _widest(self, roots: Roots) -> float:
+        """The largest standard deviation, as a share of what is as good as infinite."""
+        groupings, widest = design_of(self.problem.rows).groupings, 0.0
+        for root in roots.terms:
+            predictor = self.problem.predictors[groupings[root.term.grouping].predictors[root.term.at.start]]
+            widest = max(widest, predictor.link.unitless * root.lengths[0] / _INFINITE[predictor.spread])
+        return widest
+
+    def is_running_away(self, found: Evaluation) -> bool:
+        return self._widest(found.roots) > 1 or found.conditional.system.least_pivot < 3 * _FLAT
+
     def evaluate(self, x: Array) -> Evaluation | None:
         p = self.problem.layout.size
         roots = Roots(self.pattern, self.terms, x[p:], self.expansion.typical)
-        if (found := self._at_modes(x[:p], roots)) is None:
+        if self._widest(roots) > 2 or (found := self._at_modes(x[:p], roots)) is None:
             return None
         self.expansion, modes, leverages = found.expansion, found.modes, found.leverages()
         integral = self._laplace(found, leverages) if self.points == 1 else quadrature(self.problem, found, self.points)
@@ -71,7 +87,7 @@ class Laplace(Marginal):
                 return None
             found = Conditional(reached, roots, beta)
             if found.decrement <= _CONVERGED * self.pattern.size:
-                return found if found.system.is_definite else None
+                return found if found.system.is_definite and found.system.least_pivot > _FLAT else None
             floor = found.value - found.decrement / 2
             floor -= _ROUNDING * (abs(floor) + self.problem.rows.n)
         return None

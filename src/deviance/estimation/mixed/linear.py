@@ -11,7 +11,7 @@ from deviance.design.random.pattern import Pattern
 from deviance.estimation.mixed.conditional import Conditional
 from deviance.estimation.mixed.covariances import Roots, Term
 from deviance.estimation.mixed.expansion import Expansion, expand
-from deviance.estimation.mixed.marginal import Evaluation, Marginal
+from deviance.estimation.mixed.marginal import Curvatures, Evaluation, Marginal
 from deviance.estimation.problem import Problem
 from deviance.optimize.scale import Scale
 
@@ -25,6 +25,8 @@ class Linear(Marginal):
     REML adds log|Xᵀ V⁻¹ X|, and takes the rank of X from n (Patterson and Thompson 1971).
     """
 
+    curvatures = Curvatures.APPROXIMATION  # which on many groups is nearly exact
+
     def __init__(self, problem: Problem, pattern: Pattern, terms: list[Term], expansion: Expansion) -> None:
         super().__init__(problem, pattern, terms, expansion)
         self.n = problem.rows.total(lambda block: block.total(1.0))
@@ -32,7 +34,7 @@ class Linear(Marginal):
 
     @property
     def is_outer(self) -> Mask:
-        return np.arange(self.problem.layout.size + 1) == self.problem.layout.size
+        return np.append(np.zeros(self.problem.layout.size, dtype=bool), True)
 
     @property
     def scale(self) -> Scale:

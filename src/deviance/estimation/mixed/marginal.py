@@ -5,8 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from copy import copy
 from dataclasses import dataclass
+from enum import IntEnum
 from math import inf, isfinite
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from propcache.api import cached_property
@@ -23,6 +24,8 @@ from deviance.optimize.scale import Scale
 
 _DIFFERENCE = 3e-4  # standard errors. A forward difference of the gradient is then right to four digits or more
 _CENTRAL = 1e-3  # where rounding calls for a longer step than this, the difference is a central one
+_MOST_ROUNDING = 1e-2  # beyond which the value means nothing
+_THETA_SIZE = 4.0  # so that a step changes a standard deviation by at most 2 units, or else triples it
 _RIDGE = 1e-10  # for θ, so that a term about which no row says anything still gives a definite matrix
 _ROUNDING = 1e-15  # of the information of a level, relative to that of its distribution
 
@@ -53,7 +56,7 @@ class Evaluation:
         by_theta = (own.reshape(-1, g.size) @ g.ravel() for own, g in zip(self.directions, self.slopes, strict=True))
         return np.concatenate([self.score, *by_theta])
 
-    @property
+    @cached_property
     def height(self) -> float:
         """The value, without what the floor under the roots has added."""
         pairs = zip(self.roots.terms, self.slopes, strict=True)
@@ -84,14 +87,24 @@ class Evaluation:
         return self.roots.times(modes)
 
 
+class Curvatures(IntEnum):
+    """Where the solver's curvature comes from, the cheapest first."""
+
+    APPROXIMATION = 0
+    SECANTS = 1  # that correct the approximation
+    DIFFERENCES = 2  # of the gradient
+
+
+class Visit(NamedTuple):
+    point: Point
+    evaluation: Evaluation
+
+
 class Marginal(ABC):
-    """A function of x = (β, θ). It remembers its last expansion, from which the next modes are foreseen.
+    """A function of x = (β, θ). It remembers its last expansion, from which the next modes are foreseen."""
 
-    Its curvature is an approximation, which the solver corrects by secants, unless it `is_exact`.
-    """
-
-    is_quadratic, reuse_below, is_exact = False, 0.0, False
-    latest: Evaluation
+    is_quadratic, reuse_below, curvatures = False, 0.0, Curvatures.SECANTS
+    latest: Visit
 
     def __init__(self, problem: Problem, pattern: Pattern, terms: list[Term], expansion: Expansion) -> None:
         self.problem, self.pattern, self.terms, self.expansion = problem, pattern, terms, expansion
@@ -99,6 +112,14 @@ class Marginal(ABC):
     def but(self, **attributes: object) -> Self:
         vars(other := copy(self)).update(attributes)
         return other
+
+    @property
+    def is_exact(self) -> bool:
+        return self.curvatures is not Curvatures.SECANTS
+
+    def is_running_away(self, found: Evaluation) -> bool:
+        """Whether the search is on its way to where there is no maximum, such as an infinite variance."""
+        return False
 
     @abstractmethod
     def evaluate(self, x: Array) -> Evaluation | None:
@@ -117,15 +138,22 @@ class Marginal(ABC):
     def scale(self) -> Scale:
         sizes, groups, is_unitless = self.problem.scale
         count = sum(len(term.basis) for term in self.terms)
-        return Scale(np.append(sizes, np.ones(count)), [*groups, slice(len(sizes), None)], [*is_unitless, True])
+        return Scale(
+            np.append(sizes, np.full(count, _THETA_SIZE)), [*groups, slice(len(sizes), None)], [*is_unitless, True]
+        )
 
     def at(self, x: Array, order: Order) -> Point:
-        if (found := self.evaluate(x)) is None or not (isfinite(found.value) and all_finite(found.gradient)):
+        if (
+            (found := self.evaluate(x)) is None
+            or not (isfinite(found.value) and all_finite(found.gradient))
+            or found.rounding > _MOST_ROUNDING
+        ):
             return Point(x, order, -inf, x)
-        self.latest, point = found, Point(x, order, found.height, found.gradient, unit=1.0, rounding=found.rounding**2)
+        point = Point(x, order, found.height, found.gradient, unit=1.0, rounding=found.rounding**2)
+        self.latest = Visit(point, found)
         if order >= Order.CURVATURE:
             matrix = self.curvature(found)
-            if self.is_exact and (differences := self.differences(found)):
+            if self.curvatures is Curvatures.DIFFERENCES and (differences := self.differences(found)):
                 inverse = np.linalg.pinv(differences.steps)
                 matrix = inverse.T @ differences.hessian @ inverse
             point.curvature = self._among_free(matrix)
@@ -146,12 +174,14 @@ class Marginal(ABC):
         size, base, changes = max(np.cbrt(found.rounding), _DIFFERENCE), Changes.of(found), []
         steps = size * Factorization(self._among_free(self.curvature(found), is_moved)).inverse.root()
 
+        is_forward = size < _CENTRAL and not found.conditional.inner  # with inner coefficients, few are left to move
+
         def moved(step: Array) -> Changes | None:
             near = self.but(expansion=found.conditional.expansion).evaluate(found.x + step)
-            return near and Changes.of(near)
+            return Changes.of(near) if near else None
 
         for step in steps.T:
-            ends = (moved(step), base) if size < _CENTRAL else (moved(step / 2), moved(-step / 2))
+            ends = (moved(step), base) if is_forward else (moved(step / 2), moved(-step / 2))
             if ends[0] is None or ends[1] is None:
                 return None
             changes.append(ends[0] - ends[1])
@@ -187,4 +217,4 @@ class Differences:
     def hessian(self) -> Array:
         """Minus the Hessian in the coordinates of the steps, (m, m)."""
         matrix = -np.array([change.gradient for change in self.changes]) @ self.steps
-        return np.asarray(matrix + matrix.T) / 2
+        return np.asarray((matrix + matrix.T) / 2)

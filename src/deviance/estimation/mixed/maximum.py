@@ -25,7 +25,7 @@ from deviance.estimation.mixed.laplace import Laplace
 from deviance.estimation.mixed.marginal import Differences
 from deviance.estimation.mixed.quadrature import enough_points
 from deviance.estimation.mixed.search import Peak, climb, highest
-from deviance.estimation.mixed.starts import first_start, objective_at
+from deviance.estimation.mixed.starts import first_starts, objective_at
 from deviance.estimation.problem import Problem
 from deviance.estimation.rows import Block
 
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
 _WIDE_CORE = 500  # on a narrower one, BLAS's threads would only compete with ours
 _FEW_ROWS = 2000  # on fewer it starts none
-_MOVING = 0.1  # share of the largest move from which an error names a parameter
 
 
 @dataclass(frozen=True)
@@ -79,8 +78,10 @@ class Maximum:
 
     @cached_property
     def limit(self) -> Limit | None:
-        limit = self.peak.recession and self.peak.recession.limit(self.basis.matrix())
-        return limit and replace(limit, null=limit.null[: self.size], signs=limit.signs[: self.size])
+        if self.peak.recession is None:
+            return None
+        limit = self.peak.recession.limit(self.basis.matrix())
+        return replace(limit, null=limit.null[: self.size], signs=limit.signs[: self.size])
 
     @property
     def coefficients(self) -> Array:
@@ -156,7 +157,7 @@ class Maximum:
             gamma = basis.reduce(problem.placed(beta[:p]))
             x = np.concatenate([gamma, beta[p:], self.theta if theta is None else theta])
             like = objective_at(basis.apply(problem), objective, terms or objective.terms, gamma, effects)
-            peak = like and climb(like, x)
+            peak = climb(like, x) if like else None
         return Maximum(problem, self.size, basis, _require_maximum(problem, peak))
 
 
@@ -168,16 +169,14 @@ def maximum(problem: Problem) -> Maximum:
     with _threads(problem, pattern):
         problem = _with_dispersion(replace(problem, rows=problem.rows.transformed(partial(_located, pattern))))
         basis = find_basis(problem)
-        objective, x = first_start(basis.apply(problem), pattern, whitened_terms(problem, pattern))
-        peak, points, error = climb(objective, x), problem.points or 1, 0.0
-        peak = peak and highest(peak)
-        while (
-            peak and problem.points is None and isinstance(objective, Laplace) and pattern.size == pattern.shapes[0][1]
-        ):
+        objective, starts = first_starts(basis.apply(problem), pattern, whitened_terms(problem, pattern))
+        peak, points, error = highest(objective, starts), problem.points or 1, 0.0
+        is_open = problem.points is None and isinstance(objective, Laplace) and pattern.size == pattern.shapes[0][1]
+        while peak and is_open:
             needed, error = enough_points(peak.objective.problem, peak.evaluation.conditional, points)
             if needed == points:
                 break
-            start = peak.evaluation.x if peak.step is None else x
+            start = peak.evaluation.x if peak.step is None else starts[0]
             peak, points = climb(peak.objective.but(points=needed), start, peak.recession), needed
     return Maximum(replace(problem, points=points), size, basis, _require_maximum(problem, peak), error)
 
@@ -209,14 +208,20 @@ def _require_maximum(problem: Problem, peak: Peak | None) -> Peak:
 
 
 def _no_maximum(problem: Problem, peak: Peak | None) -> ConvergenceError:
-    labels = listed(label for grouping in design_of(problem.rows).groupings for label in grouping.labels)
+    labels = listed(dict.fromkeys(label for grouping in design_of(problem.rows).groupings for label in grouping.labels))
     if problem.bounds:
         cause = (
             f"Under the {problem.family.link.name} link, normal effects can push a mean out of its range. "
             "Use a link that has no ends, such as the log for amounts or the logit for chances."
         )
     elif problem.family.discrete:
-        cause = "A variance may be infinite, as when the groups alone settle every outcome. Try a simpler model."
+        cause = (
+            "A variance may be infinite, as when the groups alone settle every outcome, or the groups may be too small "
+            "for Laplace's approximation. Try a simpler model."
+        )
     else:
-        cause = "The effects may fit the rows exactly, as when the response is constant within groups."
+        cause = (
+            "The effects may fit the rows exactly, as when they are as many as the rows, or the response is constant "
+            "within groups."
+        )
     return ConvergenceError(f"No maximum of the {problem.family.title} likelihood with {labels} was found. {cause}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -25,10 +26,12 @@ _MOST_UPDATES = 12  # enough for a variance that is 1e14 times the residual's
 _NEAR = 0.4  # a change of a log standard deviation from which Newton's method does better
 _MOST_SHRUNK = 0.1  # that one update may leave of a variance, so that no start is at zero
 _WIDEST = 1.5  # standard deviation on a log or logit scale, since a linearization overstates large effects
+_SMALL = 0.2  # standard deviation for a second start
+_MANY_ROWS = 5000
 _EXACT = 1e-28  # share of the response's squares that is only their rounding
 
 
-def first_start(problem: Problem, pattern: Pattern, terms: list[Term]) -> tuple[Marginal, Array]:
+def first_starts(problem: Problem, pattern: Pattern, terms: list[Term]) -> tuple[Marginal, list[Array]]:
     return (_linear if problem.family.is_quadratic else _general)(problem, pattern, terms)
 
 
@@ -36,7 +39,7 @@ def objective_at(problem: Problem, like: Marginal, terms: list[Term], beta: Arra
     """One of the same kind for another problem."""
     if isinstance(like, Laplace):
         found = expand(problem, like.pattern, beta, effects) or expand(problem, like.pattern, beta, 0 * effects)
-        return found and Laplace(problem, like.pattern, terms, found, like.units)
+        return Laplace(problem, like.pattern, terms, found, like.units) if found else None
     return Linear(problem, like.pattern, terms, _expansion(problem, like.pattern, terms, beta, checks=False))
 
 
@@ -48,7 +51,7 @@ def _expansion(problem: Problem, pattern: Pattern, terms: list[Term], beta: Arra
     return found
 
 
-def _linear(problem: Problem, pattern: Pattern, terms: list[Term]) -> tuple[Marginal, Array]:
+def _linear(problem: Problem, pattern: Pattern, terms: list[Term]) -> tuple[Marginal, list[Array]]:
     expansion = _expansion(problem, pattern, terms, problem.placed(np.zeros(problem.layout.size)))
     objective, least = Linear(problem, pattern, terms, expansion), -_EXACT * expansion.value
     if objective.n <= problem.is_free.sum():
@@ -68,15 +71,12 @@ def _linear(problem: Problem, pattern: Pattern, terms: list[Term]) -> tuple[Marg
             break
     unit = max(1.0, np.abs(theta).max())
     objective.terms = _in_units(terms, [unit * np.sqrt(phi / weight)] * len(terms))
-    return objective, np.concatenate([found.x[: len(expansion.beta)], [np.log(phi)], theta / unit])
+    return objective, [np.concatenate([expansion.beta, [np.log(phi)], theta / unit])]
 
 
-def _general(problem: Problem, pattern: Pattern, terms: list[Term]) -> tuple[Marginal, Array]:
+def _general(problem: Problem, pattern: Pattern, terms: list[Term]) -> tuple[Marginal, list[Array]]:
     plain = replace(problem, rows=problem.rows.transformed(Block.given))
-    try:
-        beta = estimate(plain).beta
-    except ConvergenceError:
-        beta = family_starts(plain)[0]
+    beta = _without_effects(plain)
     expansion, groupings = _expansion(problem, pattern, terms, beta), design_of(problem.rows).groupings
     units, owners = [1.0] * len(problem.predictors), [groupings[t.grouping].predictors[t.at.start] for t in terms]
     for k, term in zip(owners, terms, strict=True):
@@ -89,7 +89,19 @@ def _general(problem: Problem, pattern: Pattern, terms: list[Term]) -> tuple[Mar
         found = Conditional(expansion, Roots(pattern, terms, theta, expansion.typical), beta)
         theta = _updated(found, found.leverages(), 1.0)[0] if found.system.is_definite else theta
         theta /= max(1.0, np.abs(theta).max() / _WIDEST)
-    return Laplace(problem, pattern, terms, expansion, units), np.append(beta, theta)
+    starts = [np.append(beta, theta)]
+    # Extra zeros and a wide spread can stand in for the effects, and where groups are few that can be a maximum.
+    if problem.rows.n < _MANY_ROWS and not problem.family.is_concave:
+        starts.append(np.append(family_starts(plain)[0], _SMALL * _identities(terms)))
+    return Laplace(problem, pattern, terms, expansion, units), starts
+
+
+def _without_effects(plain: Problem) -> Array:
+    """The estimate, unless it is at a limit or an edge, from where nothing would show the way back."""
+    with suppress(ConvergenceError):
+        if ((found := estimate(plain)).limit is None or plain.family.is_concave) and not found.rows_on_edge:
+            return found.beta
+    return family_starts(plain)[0]
 
 
 def _identities(terms: list[Term]) -> Array:

@@ -44,7 +44,7 @@ def on_one_criterion(fits: Mapping[str, Fitted]) -> tuple[dict[str, Fitted], lis
         return dict(fits), []
     if len(set(map(fixed, fits.values()))) == 1:
         return dict(fits), ["The likelihoods are REML's, which compare since the fixed effects are the same."]
-    note = "Fits by REML were refitted by maximum likelihood, since REML compares only its own fits with the same fixed effects."
+    note = "Fits by REML were refitted by maximum likelihood, since REML cannot compare these fixed effects."
     return {name: fitted.by_ml for name, fitted in fits.items()}, [note]
 
 

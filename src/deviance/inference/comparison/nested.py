@@ -52,7 +52,8 @@ def nested_tests(fits: Mapping[str, Fitted], asked: str | None) -> Ladder:
             continue
         if asked not in (None, "lrt") or test == "wald" or not step.large.family.has_likelihood:
             raise ComparisonError(
-                f"{small!r} and {large!r} differ in their random effects or their family's parameters, which only the likelihood can test. "
+                f"{small!r} and {large!r} differ in their random effects or their family's parameters, which only "
+                "the likelihood can test. "
                 'Use test="lrt", or give both the same family with the same fixed parameters.'
             )
         tests.append(step.between_families())

@@ -13,13 +13,11 @@ from deviance.estimation.rows import RowsInMemory
 from deviance.inference.fitted import Fitted
 from deviance.inference.mixed.components import Component, terms_of
 from deviance.inference.prediction.simulation import drawn, new_effects, require_size
-from deviance.inference.solution import MixedSolution
 
 
 def refitter(fitted: Fitted, components: Sequence[Component]) -> Callable[[np.random.Generator], Array]:
     """A function that gives one resample's coefficients, and after them its components."""
-    assert isinstance(solution := fitted.solution, MixedSolution)
-    maximum, estimate, p = solution.maximum, fitted.estimate, len(fitted.estimate.beta)
+    solution, maximum, estimate, p = fitted.solution, fitted.maximum, fitted.estimate, len(fitted.estimate.beta)
     require_size(1, fitted.nobs)
     own, whole = (rows.sample(rows.n).whole for rows in (solution.source, maximum.problem.rows))
     if own.response.event is not None and not np.all(own.response.event):

@@ -15,13 +15,13 @@ import numpy as np
 from scipy.optimize import brentq
 
 from deviance.arrays import Array
+from deviance.design.covariance import triangle
 from deviance.errors import ConvergenceError, listed, warn
 from deviance.estimation.mixed.covariances import Term
 from deviance.inference import wald
 from deviance.inference.fitted import Fitted
 from deviance.inference.mixed.components import Component, component_errors, component_values, fitted_terms
 from deviance.inference.progress import tracked
-from deviance.inference.solution import MixedSolution
 
 _INFLATION = 0.01  # of a level's error variance, which is added so that no start is at the stationary point zero
 _ACCURACY = 1e-5  # of a limit, as a share of its bracket
@@ -48,8 +48,7 @@ def limits(fitted: Fitted, components: Sequence[Component], level: float) -> Arr
 
 class _Path:
     def __init__(self, fitted: Fitted, component: Component) -> None:
-        assert isinstance(solution := fitted.solution, MixedSolution)
-        self.maximum, self.component, self.is_sd = solution.maximum, component, component.j == component.k
+        self.maximum, self.component, self.is_sd = fitted.maximum, component, component.j == component.k
         found, own = self.maximum.peak.evaluation, fitted_terms(fitted)[component.term]
         self.term, self.at = found.roots.terms[component.term].term, found.roots.slices[component.term]
         first = list(dict.fromkeys([component.j, component.k]))
@@ -58,7 +57,7 @@ class _Path:
         whitening, typical = self.term.whitening, found.conditional.expansion.typical[self.term.grouping]
         information = abs(np.vdot(whitening, typical[self.term.at, self.term.at] @ whitening)) / found.dispersion
         self.floor = self.to_ordered / np.sqrt(max(information, _INFLATION))
-        self.factor = np.linalg.qr(np.hstack([own.root[order], np.sqrt(_INFLATION) * self.floor]).T, mode="r").T
+        self.factor = triangle(np.hstack([own.root[order], np.sqrt(_INFLATION) * self.floor])).T
         self.factor *= np.sign(self.factor.diagonal())
 
     def _holding(self, value: float) -> tuple[Term, Array]:

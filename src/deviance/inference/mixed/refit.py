@@ -10,7 +10,6 @@ from deviance.arrays import Array
 from deviance.estimation.problem import Problem
 from deviance.inference.fitted import Fitted
 from deviance.inference.likelihood.refit import Refit, Refitter
-from deviance.inference.solution import MixedSolution
 
 
 class MixedRefitter(Refitter):
@@ -23,8 +22,7 @@ class MixedRefitter(Refitter):
 
     def __init__(self, fitted: Fitted, holds_variances: bool = False) -> None:
         super().__init__(fitted)
-        assert isinstance(solution := fitted.solution, MixedSolution)
-        self.maximum = solution.maximum
+        self.maximum = fitted.maximum
         assert not self.maximum.problem.is_restricted
         roots = self.maximum.peak.evaluation.roots.terms
         held = [replace(root.term, basis=root.term.basis[:0], origin=root.factor, is_free=False) for root in roots]

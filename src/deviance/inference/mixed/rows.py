@@ -16,7 +16,8 @@ from deviance.variance.random_effects import RowErrors, design_of, nodes, prior_
 
 def row_df(results: Results, errors: RowErrors | None, block: Block, scatter: PerRow) -> Array:
     """Satterthwaite's, in a linear model. The variance of a fitted level's mode is taken to vary as φ does."""
-    assert (variation := results.variation) is not None
+    variation = results.variation
+    assert variation is not None
     assert variation.fixed is not None
     root = results.covariance.root()
     sizes = np.where(results.estimate.aliased, 1.0, np.sqrt(results.covariance.variances))
@@ -35,7 +36,8 @@ def row_df(results: Results, errors: RowErrors | None, block: Block, scatter: Pe
 
 def marginal_variances(results: Results, block: Block, eta: Eta) -> Array:
     """Of each row's mean over the effects, by the delta method in both the coefficients and the variances."""
-    assert (variation := results.variation) is not None
+    variation = results.variation
+    assert variation is not None
     random, design, family = random_of(results), design_of(block), results.family
     variances, by_eta, by_sd = prior_covariances(random, design), dict[int, PerRow](), dict[int, PerRow]()
     for weight, moved, deviates in nodes(family, eta, variances):

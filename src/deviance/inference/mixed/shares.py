@@ -43,19 +43,16 @@ def shares(fitted: Fitted) -> Shares:
             block.products(estimate.beta)[0] - centre,
             prior_covariances(random, block.random).get((0, 0), 0.0),
         )
-        return np.array([block.total(fixed), block.total(fixed * fixed), block.total(variance)]) / n
+        return np.array([block.total(values) / n for values in (fixed, fixed * fixed, variance)])
 
     mean, square, between = fitted.solution.source.total(sums)
-    fixed = (
-        max(square - mean**2, 0.0) * n / (n - 1)
-        if estimate.is_finite[fitted.model.slices[0]][~estimate.aliased[fitted.model.slices[0]]].all()
-        else np.nan
-    )
+    is_finite = (estimate.is_finite | estimate.aliased)[fitted.model.slices[0]].all()
+    fixed = max(square - mean**2, 0.0) * n / (n - 1) if is_finite else np.nan
     return Shares(float(fixed), float(between), _residual(fitted, between + np.nan_to_num(fixed), centre + mean))
 
 
 def _residual(fitted: Fitted, spread: float, centre: float) -> float:
-    """That of the latent variable behind a category; otherwise by the delta method, or under the log link the lognormal."""
+    """That of a category's latent variable; otherwise by the delta method, or under the log link the lognormal's."""
     family, solution = fitted.family, fitted.solution
     if (family.has_trials or family.levels) and family.link.latent_variance:
         return family.link.latent_variance

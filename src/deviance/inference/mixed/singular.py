@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 
+from deviance.errors import counted
 from deviance.formula.terms import RandomTerm
 from deviance.inference.mixed.components import FittedTerm, component_values, components, fitted_terms
 from deviance.inference.results import Results
@@ -39,7 +40,7 @@ def singular_sentences(results: Results) -> Iterator[str]:
                 f"{own.groups.name} differing in only one way."
             )
         else:
-            finding = f"The {len(own.root)} effects of {own.effects.label} are estimated to vary in only {rank} of their directions."
+            finding = f"The {len(own.root)} effects of {own.effects.label} vary in only {counted(rank, 'direction')}."
         remedy = with_term_replaced(results.model, own.effects.predictor, own.effects.term, _simpler(own, terms))
         yield f"Singular fit. {finding} This is the maximum, not a failure. A simpler model is {remedy}."
 

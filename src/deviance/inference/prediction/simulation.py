@@ -41,7 +41,8 @@ def seeded(seed: Any) -> np.random.Generator:
 
 def new_effects(fitted: Fitted, generator: np.random.Generator) -> list[Array]:
     """(q, L) for each grouping."""
-    assert (random := fitted.estimate.random) is not None
+    random = fitted.estimate.random
+    assert random is not None
     return [
         factor @ generator.normal(size=shape)
         for factor, shape in zip(random.factors, random.pattern.shapes, strict=True)

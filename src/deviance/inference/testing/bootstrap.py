@@ -1,4 +1,4 @@
-"""Percentile intervals from refits to rows, or whole clusters, drawn with replacement; or to a mixed model's own draws."""
+"""Percentile intervals from refits to rows or clusters drawn with replacement, or to a mixed model's own draws."""
 
 from __future__ import annotations
 

@@ -55,5 +55,5 @@ def random_effects_figure(
         words = groups.name if is_named else f"{groups.name}, by rank of {groups.names[0]}"
         style.label(ax, groups.names[j], f"Effect, with its {100 * level:g}% interval", words)
         style.remark(ax, f"{len(ranks)} of {groups.count:,} levels" * (len(ranks) < groups.count))
-    caption = "How far each group departs from the fixed effects, on the link scale. Groups with few rows are drawn towards zero."
+    caption = "How far each group departs from the fixed effects, on the link scale. Small groups are shrunk most."
     return figure, caption

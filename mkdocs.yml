@@ -43,6 +43,7 @@ nav:
       - command-line.md
       - formulas.md
       - families.md
+      - random-effects.md
       - bayes.md
       - large-data.md
   - Using a fit:

@@ -166,7 +166,7 @@ def test_update():
         ("y ~ x + * z", "*", "Expected a term"),
         ("y ~ x z", "z", "backticks"),
         ("y = x", "=", "Write ~"),
-        ("y ~ x + (1 | a)", "1 | a", "cluster="),
+        ("y ~ x + (0 | a)", "0", "nothing that varies"),
         ("y ~ s(x)", "s(x)", "ns("),
         ("y ~ 2 * x", "2", "I("),
         ("y ~ lgo(x)", "lgo(x)", "cannot call"),

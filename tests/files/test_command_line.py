@@ -11,6 +11,7 @@ from dataclasses import fields
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 import pytest
 
 import deviance as dv
@@ -162,7 +163,7 @@ def test_predict_from_standard_input(run, looms, monkeypatch):
     run(f"{FIT} --save model.json")
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"wool,tension\nA,L\nNA,H\n")))
     out, err = run("predict model.json - --intervals confidence")
-    found = pd.read_csv(io.StringIO(out), float_precision="round_trip")
+    found = pyarrow.csv.read_csv(io.BytesIO(out.encode())).to_pandas().replace("NA", None)
     expected = dv.glm("breaks ~ wool + tension", looms, family="poisson").intervals(found)
     np.testing.assert_array_equal(found[["predicted", "se", "lower", "upper"]], expected)
     assert "no prediction for 1 row of 2" in err

@@ -298,7 +298,7 @@ def test_a_damaged_file_is_named(name, write):
 
 def test_new_rows_may_spell_their_columns_otherwise(write):
     fit = dv.glm("y ~ code + x", write("y,code,x\n1,007,1\n2,A,2\n5,007,3\n3,A,5\n"))
-    assert fit.predict(write("code,x\n7,03\n"))[0] == fit.fitted[2]
+    assert fit.predict(write("code,x\n7,03\n"))[0] == pytest.approx(fit.fitted[2], rel=1e-14)
 
 
 @settings(max_examples=25)

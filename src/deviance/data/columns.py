@@ -135,6 +135,8 @@ def as_factor(column: Column) -> Factor:
                 f"floating-point numbers as large as {too_large[0]:.3g} cannot serve as levels, since they have "
                 "lost digits. Store them as integers or as text."
             )
+    if kind_of(column) != "dates" and exact is None and not (values % 1).any():  # IDs, of which there may be millions
+        return Factor(codes, tuple(map(str, values.astype(np.int64).tolist())))
     levels = tuple(map(date_label if kind_of(column) == "dates" else label, values.tolist()))
     return Factor(codes, levels).recoded(tuple(dict.fromkeys(levels)))
 

@@ -45,6 +45,7 @@ def check_mean(evidence: Evidence, clusters: Integers | None = None) -> Check:
     if not gains:
         return Check(NAME, "not checked", "The model leaves no curve, interaction or link to test.")
     is_plain = clusters is None and evidence.block.clusters is None and not evidence.has_case_weights
+    is_plain &= not evidence.model.groups  # whose distribution can make up for any link
     if not faults and is_plain and evidence.family.classes and least_pvalue(gains) < 0.5:
         faults = _likelier_link(evidence)
     if not faults:

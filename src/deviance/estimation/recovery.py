@@ -25,6 +25,7 @@ _ATTEMPTS = ((1e-6, 1e-4), (1e-8, 1e-6), (1e-11, 1e-9), (0.0, 1e-9))
 # A concave likelihood has no plateau to be taken for a limit, so a drift can be explained as soon as it shows.
 _EARLY_DRIFT = 0.03
 _MOST_ROUNDS = 16  # each enlarges the recession or uses up an attempt
+_DRIFT_DIGITS = 12  # a drift is stopped short of its end, so fewer show that rounding is what levels it off
 _LOST_SHARE = 1e-11  # of its value, by which rounding may put a limit below the point at hand
 _LOST_UNITS = 1e-8  # and besides, since the value can be zero
 
@@ -71,17 +72,20 @@ def solve(
         if not isfinite(point.value):  # a result from the boundary need not have a finite information
             break
         level = _ATTEMPTS[attempt][0]
-    if is_unexplained or is_unbounded(found.problem, result):
+    is_drift = recession is not None and recession.drift is not None
+    if is_unexplained or is_unbounded(found.problem, result, is_drift=is_drift):
         result.status = Status.STUCK
     return found
 
 
-def is_unbounded(problem: Problem, result: Result, digits: int = 15) -> bool:
+def is_unbounded(problem: Problem, result: Result, digits: int = 15, is_drift: bool = False) -> bool:
     """Where the spread is estimated and a mean is known to more digits than it has, only rounding made the peak."""
     if len(problem.predictors) == 1:
         return False
     at, sizes = problem.layout.slices[0], problem.scale.sizes
     errors = np.sqrt(result.factorization.inverse.variances[at]) * sizes[at]
+    if is_drift:  # one row's mean may be all that is known so well
+        errors, digits = sizes[at] / np.sqrt(np.abs(result.factorization.information.diagonal()[at])), _DRIFT_DIGITS
     return bool(errors[errors > 0].min(initial=np.inf) < 10.0**-digits * magnitude(result.x[at] * sizes[at]))
 
 

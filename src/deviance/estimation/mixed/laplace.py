@@ -60,7 +60,7 @@ class Laplace(Marginal):
         roots = Roots(self.pattern, self.terms, x[p:], self.expansion.typical)
         if self._widest(roots) > 2 or (found := self._at_modes(x[:p], roots)) is None:
             return None
-        self.expansion, modes, leverages = found.expansion, found.modes, found.leverages()
+        modes, leverages = found.modes, found.leverages()
         integral = self._laplace(found, leverages) if self.points == 1 else quadrature(self.problem, found, self.points)
         covariance = congruent(integral.inverse, [factor.T for factor in roots.factors])
         by_beta, by_effects = determinant_slopes(self.problem, self.pattern, found.expansion, covariance, self.units)

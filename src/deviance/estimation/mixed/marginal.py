@@ -101,16 +101,20 @@ class Visit(NamedTuple):
 
 
 class Marginal(ABC):
-    """A function of x = (β, θ). It remembers its last expansion, from which the next modes are foreseen."""
+    """A function of x = (β, θ). It keeps the expansion at its highest point, from which the next modes are foreseen.
+
+    So where the effects have several modes, a step that is refused does not change which of them is followed.
+    """
 
     is_quadratic, reuse_below, curvatures = False, 0.0, Curvatures.SECANTS
+    height = -inf
     latest: Visit
 
     def __init__(self, problem: Problem, pattern: Pattern, terms: list[Term], expansion: Expansion) -> None:
         self.problem, self.pattern, self.terms, self.expansion = problem, pattern, terms, expansion
 
     def but(self, **attributes: object) -> Self:
-        vars(other := copy(self)).update(attributes)
+        vars(other := copy(self)).update(attributes, height=-inf)
         return other
 
     @property
@@ -151,6 +155,8 @@ class Marginal(ABC):
             return Point(x, order, -inf, x)
         point = Point(x, order, found.height, found.gradient, unit=1.0, rounding=found.rounding**2)
         self.latest = Visit(point, found)
+        if point.value > self.height:
+            self.expansion, self.height = found.conditional.expansion, point.value
         if order >= Order.CURVATURE:
             matrix = self.curvature(found)
             if self.curvatures is Curvatures.DIFFERENCES and (differences := self.differences(found)):
@@ -193,7 +199,6 @@ class Changes:
     """What is wanted of the neighbours of a point, which is far less than they hold."""
 
     gradient: Array
-    effects: Array
     covariances: Array  # the entries of all terms' Σ
     fixed_covariance: Array  # of the inner coefficients
 
@@ -202,7 +207,7 @@ class Changes:
         inner = found.conditional.inner
         fixed = found.dispersion * inner.inverse.matrix() if inner else np.zeros(0)
         entries = np.concatenate([covariance.ravel() for covariance in found.covariances()])
-        return Changes(found.gradient, found.effects(), entries, fixed)
+        return Changes(found.gradient, entries, fixed)
 
     def __sub__(self, other: Changes) -> Changes:
         return Changes(*map(np.subtract, vars(self).values(), vars(other).values()))

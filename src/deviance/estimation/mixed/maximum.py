@@ -124,10 +124,9 @@ class Maximum:
         conditional, phi = found.conditional, float(np.exp(beta[p])) if len(beta) > p else 1 / self.problem.weight
         if conditional.inner:
             root = conditional.inner.inverse.root() * np.sqrt(phi)
-            errors = -found.roots.times(root.T @ conditional.ratios)
         else:
             root = (self._errors[0].steps @ self._errors[1])[: len(beta)]
-            errors = self._varied("effects").reshape(root.shape[1], pattern.size)
+        errors = -found.roots.times(root.T @ conditional.ratios)
         information = {pair: own / found.dispersion for pair, own in conditional.expansion.random.items()}
         how = self.problem.is_restricted, self.problem.points or 1, self.quadrature_error
         random = RandomEffects(pattern, self.roots, found.effects(), information, errors, phi, *how)

@@ -20,13 +20,14 @@ from deviance.estimation.mixed.linear import Linear
 from deviance.estimation.mixed.marginal import Marginal
 from deviance.estimation.problem import Problem
 from deviance.estimation.rows import Block
-from deviance.estimation.starts import family_starts
+from deviance.estimation.starts import family_starts, regressed
 
 _MOST_UPDATES = 12  # enough for a variance that is 1e14 times the residual's
 _NEAR = 0.4  # a change of a log standard deviation from which Newton's method does better
 _MOST_SHRUNK = 0.1  # that one update may leave of a variance, so that no start is at zero
 _WIDEST = 1.5  # standard deviation on a log or logit scale, since a linearization overstates large effects
 _SMALL = 0.2  # standard deviation for a second start
+_LOW = -4.0  # the logit of a structural zero, in a start that leaves the zeros to the effects
 _MANY_ROWS = 5000
 _EXACT = 1e-28  # share of the response's squares that is only their rounding
 
@@ -93,6 +94,12 @@ def _general(problem: Problem, pattern: Pattern, terms: list[Term]) -> tuple[Mar
     # Extra zeros and a wide spread can stand in for the effects, and where groups are few that can be a maximum.
     if problem.rows.n < _MANY_ROWS and not problem.family.is_concave:
         starts.append(np.append(family_starts(plain)[0], _SMALL * _identities(terms)))
+    if problem.rows.n < _MANY_ROWS and problem.family.has_peaks:
+        lows = [_LOW if predictor.has_peaks else None for predictor in problem.predictors]
+        (few_zeros,) = regressed(
+            plain, lambda block: [[low or e for low, e in zip(lows, block.linear(beta), strict=True)]]
+        )
+        starts.append(np.append(few_zeros, _WIDEST * _identities(terms)))
     return Laplace(problem, pattern, terms, expansion, units), starts
 
 

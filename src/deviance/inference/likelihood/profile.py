@@ -100,7 +100,8 @@ class Path:
         for _ in range(_MOST_FORKS):
             if not (may_fork and isfinite(x) and (other := self._at(x, None)).root < reach - _SHORTFALL):
                 return self.side * x
-            x = self._crossing(other, min(step, self.far) / 4, reach)
+            if (x := self._crossing(other, min(step, self.far) / 4, reach)) == other.x:  # the edge of the valid region
+                return self.side * x
         return np.nan
 
     def _foothold(self, reach: float, step: float) -> _Stop:

@@ -48,6 +48,8 @@ nav:
       - large-data.md
   - Using a fit:
       - inference.md
+      - robust-errors.md
+      - effects.md
       - comparison.md
       - checks.md
       - reports.md

@@ -142,7 +142,10 @@ def test_questions_put_to_a_streamed_fit(tmp_path):
     )
     for question in (
         lambda fit: fit.update(cov="HC3").table(),
-        lambda fit: fit.update(cluster="firm").table(),
+        lambda fit: fit.update(cluster="firm", cov="HC0").table(),
+        lambda fit: fit.update(cluster=["firm", "age"]).table(),
+        lambda fit: fit.update(cov="HAC", time="age", lags=2).table(),
+        lambda fit: fit.update(sampling_weights="age + 1", strata="region", cluster="firm").table(),
         lambda fit: fit.anova(),
         lambda fit: fit.means("region"),
         lambda fit: dv.compare(fit, fit.update(family="poisson")),
@@ -228,7 +231,10 @@ def test_a_cluster_that_loses_a_worker(tmp_path):
             os._exit(1)
         return x
 
-    formula, options = "y ~ poly(x, 2) + region + fatal(age)", {"family": "negative_binomial", "cluster": "firm"}
+    formula, options = (
+        "y ~ poly(x, 2) + region + fatal(age)",
+        {"family": "negative_binomial", "cluster": "firm", "cov": "HC0"},
+    )
     with cluster(2):
         fit = dv.glm(formula, dd.read_parquet(as_files(data, tmp_path)), functions={"fatal": fatal}, **options)
         assert not fuse.exists()
@@ -262,7 +268,7 @@ def test_no_result_depends_on_dask_s_order_of_rows(has_client, monkeypatch):
     with cluster(1) if has_client else nullcontext():
         fit = dv.glm("y ~ x + region", frame := shuffled(data), "poisson", exposure="years")
         assert_same_fit(fit, loaded, rtol=1e-8)
-        assert_same_fit(fit.update(cluster="firm"), loaded.update(cluster="firm"), rtol=1e-8)
+        assert_same_fit(fit.update(cluster="firm", cov="HC0"), loaded.update(cluster="firm", cov="HC0"), rtol=1e-8)
         pd.testing.assert_frame_equal(*(dv.anova(f, f.update(". ~ . + age")) for f in (fit, loaded)), rtol=1e-6)
         with pytest.warns(dv.DevianceWarning, match="order of these rows"):
             np.testing.assert_allclose(np.sort(fit.predict(frame)), np.sort(loaded.predict(data)))
@@ -287,7 +293,7 @@ def test_meanings_and_cautions_survive_streaming(source, tmp_path):
     fits = []
     for rows in (SOURCES[source](data, tmp_path), data):
         with pytest.warns(dv.DevianceWarning, match=f"no band for 5, which leaves {sum(data['age'] == 5)} rows"):
-            fits.append(dv.glm("y ~ day + cut(age, c(5, 9, 20))", rows, cluster="firm"))
+            fits.append(dv.glm("y ~ day + cut(age, c(5, 9, 20))", rows, cluster="firm", cov="HC0"))
     assert_same_fit(*fits, rtol=1e-8)
     with pytest.raises(dv.DataError, match="fitted to dates"):
         fits[0].predict({"day": 3, "age": 7})

@@ -144,6 +144,6 @@ def test_everything_that_a_fit_offers_works(case):
     assert np.sum(fit.residuals("deviance") ** 2) == pytest.approx(fit.deviance)
     assert np.sum(np.asarray(fit.residuals("pearson")) ** 2) == pytest.approx(fit._fitted.solution.pearson)
     assert 0 < fit.r2["deviance"] < 1
-    assert fit.r2[1:].between(0, 1).all() if fit.family.discrete else fit.r2[1:].isna().all()
+    assert fit.r2[-3:].between(0, 1).all() if fit.family.discrete else fit.r2[-3:].isna().all()
     assert fit.update(". ~ . - g").n_params < fit.n_params
     assert all(name in str(fit) and name.replace(">", "&gt;") in fit._repr_html_() for name in fit.coef.index)

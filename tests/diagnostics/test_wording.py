@@ -110,5 +110,5 @@ def test_offsets_links_and_parts_change_the_subject():
 def test_the_methods_state_what_was_done():
     data = DATA.assign(x=DATA.x.mask(DATA.day < 3))
     methods = dv.glm("y ~ x", data, "quasipoisson", cluster="site").describe().methods
-    for words in ("quasi-likelihood", "497 observations", "3 rows with missing", "clustered by site (50 clusters)"):
+    for words in ("quasi-likelihood", "497 observations", "3 rows with missing", "by site (50 clusters, CR2)"):
         assert words in methods

@@ -48,7 +48,8 @@ def strict_json(text):
 
 def test_every_argument_has_its_flag():
     model, file = ({field.name for field in fields(options)} for options in (ModelOptions, FileOptions))
-    assert set(inspect.signature(dv.glm).parameters) - model == {"formula", "data", "family", "functions"}
+    shared = {"formula", "data", "family", "time"}  # options of the command itself
+    assert set(inspect.signature(dv.glm).parameters) - model == {*shared, "functions"}
     assert set(inspect.signature(dv.read).parameters) ^ file == {"path", "missing", "na"}
 
 

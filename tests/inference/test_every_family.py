@@ -57,10 +57,10 @@ def _intervals(case, data, fit):
 
 
 def _tests(case, data, fit):
-    table, smaller = fit.anova(), case.fit(data, "x")
+    table, smaller = fit.anova().iloc[:, :3], case.fit(data, "x")
     assert_allclose(table.loc["g"], dv.anova(smaller, fit).iloc[1][table.columns], rtol=1e-6)
     for test in ("score", "wald"):
-        own = fit.anova(test=test).loc["g"]
+        own = fit.anova(test=test).loc["g", table.columns]
         assert_allclose(own, dv.anova(smaller, fit, test=test).iloc[1][table.columns], rtol=1e-5)
         assert own["df"] == table.loc["g", "df"]
     assert fit.test(f"{_slope(fit)} = 0").pvalue == pytest.approx(fit.pvalues[_slope(fit)])
@@ -99,10 +99,11 @@ def _meaning(case, data, fit):
     differences = fit.contrasts("g", control="a", measure="difference")["estimate"]
     assert_allclose(differences, (estimates[1:] - estimates[0]).T.ravel())
 
+    trials = fit._fitted.cases.rows.whole.response.size if fit.family.has_trials else None
+
     def change(name, to, start):
-        return np.mean(
-            np.asarray(fit.predict(data.assign(**{name: to})) - fit.predict(data.assign(**{name: start}))), 0
-        )
+        changes = fit.predict(data.assign(**{name: to})) - fit.predict(data.assign(**{name: start}))
+        return np.average(changes, 0, trials)
 
     effects = fit.marginal_effects()["estimate"]
     assert_allclose(effects["g[b]"], change("g", "b", "a"))

@@ -24,7 +24,7 @@ def test_t_tests():
     close(fit.test("Intercept = 65").pvalue, one.pvalue, 1e-12)
     two = stats.ttest_ind(*(group for _, group in breaks.groupby("wool")["breaks"]))
     fit = dv.glm("breaks ~ wool", breaks)
-    close(fit.anova(), [1, two.statistic**2, two.pvalue], 1e-10)
+    close(fit.anova().iloc[:, :3], [1, two.statistic**2, two.pvalue], 1e-10)
     close(fit.contrasts("wool")[["lower", "upper"]], two.confidence_interval(), 1e-10)
 
 
@@ -33,7 +33,8 @@ def test_analysis_of_variance_and_tukey():
     groups = [group for _, group in breaks.groupby("tension")["breaks"]]
     fit, classic, tukey = dv.glm("breaks ~ tension", breaks), stats.f_oneway(*groups), stats.tukey_hsd(*groups)
     for test in (None, "wald"):
-        close(fit.anova(test=test), [2, *classic], 1e-10)
+        squares = sum(len(group) * (group.mean() - breaks["breaks"].mean()) ** 2 for group in groups)
+        close(fit.anova(test=test), [2, *classic, squares, fit.r2["deviance"]], 1e-10)
     assert f"F = {classic.statistic:.3f} on 2 and 51 df, p = {classic.pvalue:.4f}" in str(fit)
     pairs, upper = fit.contrasts("tension"), np.triu_indices(3, 1)
     assert list(pairs.index) == ["L - M", "L - H", "M - H"]

@@ -190,7 +190,7 @@ def test_robust_fits_default_to_wald():
 def test_two_clusters_cannot_test_two_coefficients():
     fit = dv.glm("breaks ~ tension", load("warpbreaks"), "poisson", cluster="wool")
     assert np.isnan(fit.anova().loc["tension", "pvalue"])
-    assert "only 2 clusters" in str(fit)
+    assert "only 2 clusters" in str(fit.update(cov="HC0"))
 
 
 def test_the_summary_notices_hauck_donner_and_only_then():

@@ -86,8 +86,8 @@ def test_a_balanced_split_plot_has_its_classical_tests():
     whole = dv.glm("y ~ a", data.groupby(["plot", "a"], as_index=False)["y"].mean())
     np.testing.assert_allclose(fit.anova(3)["df_residual"], [9, 27, 27], rtol=1e-3)
     assert fit.anova().loc["a", "pvalue"] == pytest.approx(whole.anova().loc["a", "pvalue"], rel=1e-3)
-    np.testing.assert_allclose(fit.contrasts("a"), whole.contrasts("a"), rtol=1e-3)
-    np.testing.assert_allclose(fit.means("a"), whole.means("a"), rtol=1e-3)
+    np.testing.assert_allclose(fit.contrasts("a").drop(columns="df"), whole.contrasts("a"), rtol=1e-3)
+    np.testing.assert_allclose(fit.means("a").drop(columns="df"), whole.means("a"), rtol=1e-3)
 
 
 def test_a_variance_ten_billion_times_the_residual_one():

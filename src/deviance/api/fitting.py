@@ -31,6 +31,10 @@ def glm(
     quadrature: int | None = None,
     cov: str = "model",
     cluster: Any = None,
+    time: Any = None,
+    lags: int | None = None,
+    sampling_weights: Any = None,
+    strata: Any = None,
     missing: str = "drop",
     functions: Functions | None = None,
 ) -> Fit:
@@ -52,8 +56,13 @@ def glm(
         method: "ml" for maximum likelihood, "firth", or "reml", which is the default for a linear mixed model.
         quadrature: The number of points over which a single random effect is integrated; 1 is Laplace's
             approximation. By default, as many as make the log-likelihood right to 0.001.
-        cov: "model", or a robust covariance from "HC0" to "HC3".
-        cluster: The column whose groups the standard errors allow to be correlated.
+        cov: "model", a robust covariance from "HC0" to "HC3", "CR2" (the default with clusters), or "HAC".
+        cluster: The column whose groups the standard errors allow to be correlated, or a list of two.
+        time: For cov="HAC", the column that orders the rows.
+        lags: For cov="HAC", over how many times the errors may be correlated. By default 4 (times / 100)^(2/9).
+        sampling_weights: How many of the population each row of a survey stands for. The errors are then the
+            design's, with any `cluster` as its first stage.
+        strata: The column of a survey's strata.
         missing: "drop" leaves out rows with missing values, and "raise" refuses them.
         functions: Your own functions, by the names under which the formulas call them.
 

@@ -18,11 +18,13 @@ from deviance.fit import Fit
 from deviance.fit.base import Modelled
 from deviance.fit.saving import SUMMARY_PARTS
 from deviance.formula.evaluate import Functions
+from deviance.inference.effects.variables import Summaries, Variables
 from deviance.inference.likelihood.goodness import Null
 from deviance.inference.mixed.shares import Shares
 from deviance.present.summary import Summary
 from deviance.storage import document
 from deviance.storage.fitted import fitted_from
+from deviance.storage.summaries import summaries_from
 
 
 def read(
@@ -73,6 +75,7 @@ class SavedFit(Fit):
         self._iterations: int = saved["iterations"]
         if self._model.groups:
             self._shares = Shares(**saved["variance_shares"])
+        self._saved_summaries = saved["typical"] and summaries_from(saved["typical"], self._model.meanings)
         self._summary = Summary(**{name: saved["summary"][name] for name in SUMMARY_PARTS})
 
     @property
@@ -86,6 +89,12 @@ class SavedFit(Fit):
     @property
     def _null_statistics(self) -> Null:
         return self._saved_null
+
+    def _variables(self) -> Variables:
+        return Variables(self._model, summaries=self._saved_summaries)
+
+    def _summaries(self) -> Summaries | None:
+        return self._saved_summaries
 
     def _summary_without_rows(self) -> Summary:
         return self._summary

@@ -18,7 +18,7 @@ from deviance.inference.prediction.predictions import part_index
 # From a block and its predictors, (draws, rows), to a value for each draw and row, or one for each category too.
 Quantity = Callable[[Block, list[Array]], Array]
 
-_PIECE_CELLS = 2**20
+PIECE_CELLS = 2**20
 # Under a link such as the inverse, a new row may get no valid mean in some draws. Up to this share are left out.
 _MOST_INVALID = 0.01
 
@@ -26,7 +26,7 @@ _MOST_INVALID = 0.01
 def in_pieces(sampled: Sampled, rows: Rows, points: Array) -> Iterator[tuple[Block, list[Array]]]:
     """A few rows at a time, with their predictors under all points. In order, so that a seed decides what is drawn."""
     for block in rows.each(lambda block: block):
-        for piece in block.pieces(max(_PIECE_CELLS // len(points), 1)):
+        for piece in block.pieces(max(PIECE_CELLS // len(points), 1)):
             yield piece, sampled.eta(piece, points)
 
 
@@ -80,6 +80,14 @@ class Predictive:
                 "which get NaN. They lie outside the range of the fitted data."
             )
         return np.concatenate(found)
+
+
+def warn_of_prior_alone(count: int) -> None:
+    if count:
+        warn(
+            f"The data say nothing about {counted(count, 'estimate')}, as for a combination of levels that no row has. "
+            "The answer there rests on the priors alone."
+        )
 
 
 def _with_valid_draws(eta: list[Array], is_invalid: Mask) -> list[Array]:

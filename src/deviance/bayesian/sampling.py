@@ -20,7 +20,8 @@ from deviance.data.parallel import single_threaded_blas
 from deviance.data.progress import Progress
 from deviance.data.table import Table
 from deviance.errors import ConvergenceError, DataError, FormulaError, NotDefinedError, listed
-from deviance.estimation.problem import short_of_overflow
+from deviance.estimation.basis import find_basis
+from deviance.estimation.problem import Problem, short_of_overflow
 from deviance.estimation.rows import Block, Rows
 from deviance.families.base import Family
 from deviance.inference.fitted import with_constants
@@ -75,6 +76,14 @@ class Sampled:
     def points(self) -> Array:
         """One chain after another."""
         return self.chains.reshape(-1, self.chains.shape[2])
+
+    @cached_property
+    def null_space(self) -> Array:
+        """(parameters, aliased): the changes that change no fitted row."""
+        if not self.aliased.any():
+            return np.zeros((len(self.aliased), 0))
+        with np.errstate(all="ignore"):
+            return find_basis(Problem(self.rows, self.family)).null
 
     def eta(self, block: Block, points: Array) -> list[Array]:
         return short_of_overflow(self.model.predictors, predictors_at(block, points))

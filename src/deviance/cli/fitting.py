@@ -31,6 +31,8 @@ class Wishes:
     group: str | None
     time: str | None
     anova: int | None
+    means: list[str]
+    contrasts: list[str]
     exponentiate: bool
     report: str | None
     save: str | None
@@ -40,9 +42,12 @@ class Wishes:
 def fit(source: Source, formula: str, arguments: dict[str, Any], sampling: BayesOptions, wishes: Wishes) -> None:
     _require_free(wishes, expand(source.path))
     independence = given(group=wishes.group, time=wishes.time)
+    if arguments.get("cov") == "HAC":
+        arguments = {**arguments, "time": independence.get("time") if wishes.check else independence.pop("time", None)}
     model: Any
     if sampling.bayes:
-        unused = {name: arguments.get(name) for name in ("method", "quadrature", "cov", "cluster")} | independence
+        of_glm = ("method", "quadrature", "cov", "cluster", "lags", "sampling_weights", "strata")
+        unused = {name.replace("_", "-"): arguments.get(name) for name in of_glm} | independence
         unused |= {name: getattr(wishes, name) for name in ("anova", "exponentiate", "save")}
         if flags := [f"--{name}" for name, value in unused.items() if value]:
             raise FormulaError(f"{listed(flags)} cannot be used with --bayes.")
@@ -82,6 +87,10 @@ def _show(model: Any, wishes: Wishes, independence: dict[str, str], is_bayesian:
     tables = {"ratios": model.table(exponentiate=True)[["estimate", "lower", "upper"]]} if wishes.exponentiate else {}
     if wishes.anova:
         tables["anova"] = model.anova(wishes.anova)
+    for question in ("means", "contrasts"):
+        for text in getattr(wishes, question):
+            names, by = _variables(text, model._model.columns)
+            tables[f"{question} of {text}"] = getattr(model, question)(names, by=by)
     checks = model.check(**independence) if wishes.check or independence else None
     if wishes.json:
         facts = _posterior_facts(model) if is_bayesian else {name: getattr(model, name) for name in _FACTS}
@@ -93,8 +102,19 @@ def _show(model: Any, wishes: Wishes, independence: dict[str, str], is_bayesian:
         print_json({"family": model.family.name, **facts, **tables, **verdicts, **words})
     else:
         titles = {"ratios": "Exponentiated, with 95% limits", "anova": f"Tests of terms (type {wishes.anova})"}
-        sections = [str(model), *(f"{titles[name]}\n{shown(table)}" for name, table in tables.items())]
+        sections = [
+            str(model),
+            *(f"{titles.get(name, name[0].upper() + name[1:])}\n{shown(table)}" for name, table in tables.items()),
+        ]
         print(*map(for_the_shell, sections if checks is None else [*sections, str(checks)]), sep="\n\n")
+
+
+def _variables(text: str, columns: list[str]) -> tuple[list[str], list[str]]:
+    """Those before and after the bar of "a + b | c", unless the whole is a column's name."""
+    if text in columns:
+        return [text], []
+    names, by = ([name.strip(" `") for name in side.split("+") if name.strip()] for side in text.partition("|")[::2])
+    return names, by
 
 
 def _posterior_facts(posterior: dv.Posterior) -> dict[str, Any]:

@@ -57,6 +57,8 @@ def fit(
     time: str | None = None,
     anova: bool = False,
     anova_type: Literal[1, 2, 3] | None = None,
+    means: list[str] | None = None,
+    contrasts: list[str] | None = None,
     exponentiate: bool = False,
     report: str | None = None,
     save: str | None = None,
@@ -72,9 +74,11 @@ def fit(
         family: Such as binomial, poisson, gamma or "tweedie(power=1.5)". The default is gaussian.
         check: Test the model's assumptions, and say what to do about those that fail.
         group: Check independence within the groups of this column.
-        time: Check independence along this column.
+        time: Check independence along this column. With --cov HAC, it orders the rows.
         anova: Test each term.
         anova_type: Test each term in order (1), after the others (2, the default), or by type 3.
+        means: Give the marginal means by a variable, or as in "a + b" or "a | b" (a within b). It can be repeated.
+        contrasts: Compare all pairs of those means.
         exponentiate: Also give the coefficients as ratios, such as odds ratios.
         report: Write a report with checks and plots to this HTML file.
         save: Write the model to this JSON file, for the predict command.
@@ -82,7 +86,8 @@ def fit(
     """
     from deviance.cli import fitting
 
-    wishes = fitting.Wishes(check, group, time, anova_type or (2 if anova else None), exponentiate, report, save, json)
+    kind = anova_type or (2 if anova else None)
+    wishes = fitting.Wishes(check, group, time, kind, means or [], contrasts or [], exponentiate, report, save, json)
     arguments = (model or ModelOptions()).arguments(family)
     fitting.fit((file or FileOptions()).source(data), formula, arguments, sampling or BayesOptions(), wishes)
 

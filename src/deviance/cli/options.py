@@ -28,7 +28,10 @@ class ModelOptions:
         method: Maximum likelihood, Firth's penalty, or REML, which is the default for a linear mixed model.
         quadrature: The number of points over which a single random effect is integrated. 1 is Laplace's method.
         cov: Model-based standard errors (the default), or robust ones.
-        cluster: The column whose groups the standard errors allow to be correlated.
+        cluster: The column whose groups the standard errors allow to be correlated, or two as "a + b".
+        lags: For --cov HAC, over how many values of --time the errors may be correlated.
+        sampling_weights: The column of a survey's weights.
+        strata: The column of a survey's strata.
         missing: Drop rows with missing values (the default), or refuse them.
     """
 
@@ -42,8 +45,11 @@ class ModelOptions:
     dispersion: str | None = None
     method: Literal["ml", "reml", "firth"] | None = None
     quadrature: int | None = None
-    cov: Literal["model", "HC0", "HC1", "HC2", "HC3"] | None = None
+    cov: Literal["model", "HC0", "HC1", "HC2", "HC3", "CR2", "HAC"] | None = None
     cluster: str | None = None
+    lags: int | None = None
+    sampling_weights: str | None = None
+    strata: str | None = None
     missing: Literal["drop", "raise"] | None = None
 
     def arguments(self, family: str | None = None) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from deviance.data.levels import label
 from deviance.present.text import aligned, number, pvalue, wrapped
 
 
@@ -20,13 +21,17 @@ def shown(table: pd.DataFrame) -> str:
             return pvalue(value)
         if name in ("df", "n_params") and float(value).is_integer():
             return f"{value:.0f}"
-        if name in ("weight", "relative_likelihood"):
+        if name in ("partial_eta_squared", "probability", "weight", "relative_likelihood"):
             return f"{value:.3f}"
-        return number(value) if name in ("estimate", "se", "lower", "upper") else f"{value:.2f}"
+        return number(value) if name in ("estimate", "se", "lower", "upper", "sum_squares") else f"{value:.2f}"
 
-    rows = [[str(label), *(cell(name, value) for name, value in row.items())] for label, row in table.iterrows()]
+    rows = [[_label(key), *(cell(name, value) for name, value in row.items())] for key, row in table.iterrows()]
     notes = [wrapped(text, "- ") for text in getattr(table, "notes", ())]
     return "\n".join([*aligned([["", *table.columns], *rows]), *notes])
+
+
+def _label(key: Any) -> str:
+    return ", ".join(map(label, key if isinstance(key, tuple) else [key]))
 
 
 def print_json(results: dict[str, Any]) -> None:
@@ -38,7 +43,7 @@ def _valid(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):
         value = value.to_dict("index")
     if isinstance(value, dict | pd.Series):
-        return {str(key): _valid(item) for key, item in value.items()}
+        return {_label(key): _valid(item) for key, item in value.items()}
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, float) and not isfinite(value):
         return None if isnan(value) else str(value)

@@ -86,6 +86,11 @@ class Covariance:
         variances = ((weights @ self._root) ** 2).sum(axis=-1)
         return np.asarray(variances if self._diagonal is None else variances + weights**2 @ self._diagonal)
 
+    def between(self, weights: Array) -> Array:
+        """W V Wᵀ, for `weights` (m, p)."""
+        root = weights @ self._root
+        return np.asarray(root @ root.T + (0 if self._diagonal is None else weights * self._diagonal @ weights.T))
+
     def of_rows(self, design: Design, at: slice) -> Array:
         """x V[at, at] xᵀ for each row x of the design."""
         return self.between_rows({0: (design, at)})[0, 0]

@@ -47,6 +47,8 @@ class Block:
     push: tuple[PerRow, ...] | None = None
     random: RandomDesign | None = None
     realized: RandomDesign | None = None
+    cells: Integers | None = None  # each row's combination of clusters, stratum and time
+    sampling: Array | None = None  # weights that average 1, and are a factor of the `frequencies`
 
     @property
     def n(self) -> int:
@@ -56,6 +58,11 @@ class Block:
     def counts(self) -> Array:
         """How often each row occurred."""
         return np.ones(self.n) if self.frequencies is None else self.frequencies
+
+    @property
+    def occurrences(self) -> Array:
+        """The `counts` in the sample, rather than in the population that sampling weights stand for."""
+        return self.counts if self.sampling is None else np.rint(self.counts / self.sampling)
 
     def rows(self, rows: Selection) -> Block:
         distinct = {id(design): design for design in self.designs}
@@ -69,6 +76,8 @@ class Block:
             self.push and tuple(pick(push, rows) for push in self.push),
             self.random and self.random.rows(rows),
             self.realized and self.realized.rows(rows),
+            pick(self.cells, rows),
+            pick(self.sampling, rows),
         )
 
     def pieces(self, most: int) -> list[Block]:
@@ -126,9 +135,7 @@ class Block:
         offsets = list(self.offsets)
         for k, values in self.random.times(effects).items() if effects else ():
             offsets[k] = values if offsets[k] is None else values + offsets[k]
-        return Block(
-            self.designs, tuple(offsets), self.response, self.frequencies, self.clusters, self.push, None, self.random
-        )
+        return replace(self, offsets=tuple(offsets), random=None, realized=self.random)
 
     def with_constants(self, count: int) -> Block:
         """With further predictors that are each one constant."""

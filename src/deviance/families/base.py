@@ -241,6 +241,10 @@ class Family:
         """How many times its prior weight makes each row's log-probability count in the log-likelihood."""
         return 1.0 if self.row_weights(response) is None else response.weight
 
+    def trial_weights(self, response: Response) -> PerRow:
+        """The prior weights times the trials. A binomial's weights already hold its trials."""
+        return response.weight
+
     def weighted(self, response: Response, values: PerRow) -> PerRow:
         weights = self.row_weights(response)
         return values if weights is None else weights * values

@@ -186,6 +186,9 @@ class BetaBinomial(Trials, _BetaShapes):
     def constant(self, response: Response) -> PerRow:
         return log_choose(response.size, np.rint(response.size * response.y))
 
+    def trial_weights(self, response: Response) -> PerRow:
+        return response.weight * response.trials
+
     def variance(self, eta: Eta, response: Response) -> PerRow:
         return super().variance(eta, response) * (1 + np.exp(self.log_parameter(eta)) / response.trials)
 

@@ -22,6 +22,7 @@ from deviance.inference.results import Results
 from deviance.model.cases import Cases
 from deviance.model.model import Model
 from deviance.model.new_rows import Target, fitted_rows, new_rows
+from deviance.present.robust import untestable
 
 if TYPE_CHECKING:
     from deviance.inference.mixed.shares import Shares
@@ -77,6 +78,8 @@ class Estimates(Modelled):
                 f"Even {fitted.estimate.random.points} points of quadrature leave the log-likelihood unsure by about "
                 f"{error:.2g}, since the groups differ so much. Their variance is only roughly estimated."
             )
+        if fitted.n_clusters and (caution := untestable(fitted)):
+            warn(caution)
         if self._findings.separation:
             warn(self._findings.separation, SeparationWarning)
 
@@ -94,7 +97,10 @@ class Estimates(Modelled):
         table = as_table(arguments.pop("data", self._fitted.cases.table))
         if formula is not None:
             arguments["formula"] = updated_formula(self._model.main.formula, formula)
-        return type(self)(fit_model(self._fitted.specification.updated(**arguments), table))
+        asked = self._fitted.specification
+        if self._fitted.cases.has_recast_weights:
+            asked = asked.updated(weights=asked.sampling_weights, sampling_weights=None)
+        return type(self)(fit_model(asked.updated(**arguments), table))
 
     # Coefficients
 
@@ -224,6 +230,7 @@ class Estimates(Modelled):
     def r2(self) -> pd.Series:
         """`deviance`, `mcfadden`, `cox_snell` and `nagelkerke`; the last three only for a discrete response.
 
+        For the linear model, `deviance` is the usual R², and there is `adjusted` too.
         With random effects: `marginal` for the fixed effects alone, and `conditional` for both kinds.
         """
         if self._model.groups:

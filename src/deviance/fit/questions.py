@@ -1,36 +1,30 @@
-"""Intervals, tests, residuals and effects."""
+"""Intervals, tests, residuals and scores."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from deviance.errors import FormulaError
 from deviance.fit.grouped import Grouped
+from deviance.fit.meanings import Meanings, Names, listed_names
 from deviance.inference import wald
 from deviance.inference.parameters import default_names
 from deviance.inference.testing.confidence import confidence_limits
 from deviance.present.noted import frame, interval_table, noted, response_table
 
 if TYPE_CHECKING:
+    from deviance.inference.effects.linearized import Estimated
+    from deviance.inference.effects.variables import Variables
     from deviance.inference.testing.hypotheses import Test
     from deviance.present.likelihood import Profile, Surface
 
-Names = str | Sequence[str] | None
 _ESTIMATES = ("estimate", "se", "statistic", "pvalue", "lower", "upper")
 
 
-def _listed(names: Names) -> list[str]:
-    found = [] if names is None else list(names) if isinstance(names, list | tuple | pd.Index) else [names]
-    if not all(isinstance(name, str) for name in found):
-        raise FormulaError(f"Give a name or a list of names, not {names!r}.")
-    return found  # type: ignore[return-value]
-
-
-class Questions(Grouped):
+class Questions(Grouped, Meanings):
     # Coefficients
 
     def table(self, level: float = 0.95, exponentiate: bool = False, method: str = "wald") -> pd.DataFrame:
@@ -70,7 +64,7 @@ class Questions(Grouped):
             resamples: For the bootstrap, which draws rows, or clusters if there are any. With random effects, it
                 draws new effects and responses from the model.
         """
-        names = default_names(self._results) if parameters is None else _listed(parameters)
+        names = default_names(self._results) if parameters is None else listed_names(parameters)
         limits = confidence_limits(self._results, names, level, method, resamples, seed)
         is_usual = parameters is None and len(names) == len(self._names)
         return frame(limits, self._names if is_usual else pd.Index(names, dtype=object), ("lower", "upper"))
@@ -79,6 +73,8 @@ class Questions(Grouped):
 
     def anova(self, type: int = 2, test: str | None = None) -> pd.DataFrame:
         """A test of each term, with `df`, `statistic` and `pvalue`.
+
+        A linear model also has `sum_squares` and `partial_eta_squared`.
 
         Args:
             type: 1 adds the terms in order. 2 tests each after all that do not contain it.
@@ -91,11 +87,15 @@ class Questions(Grouped):
         from deviance.present.testing import term_table
 
         test = tests.chosen_test(self._fitted, test)
-        is_varied = test != "lrt" and self._results.covariance_errors is not None
+        is_varied = self._results.has_varied_df and test in ("wald", "F" * bool(self._model.groups))
         notes = ["The model was refitted by maximum likelihood for these tests."] * (
             test == "lrt" and self._results.is_reml
         )
-        return term_table(tests.term_tests(self._fitted, type, test), type, test, is_varied, notes)
+        table = term_table(found := tests.term_tests(self._fitted, type, test), type, test, is_varied, notes)
+        if self.family.is_quadratic and not self._model.groups and self._results.specification.sampling_weights is None:
+            table["sum_squares"] = tests.sums_of_squares(self._fitted, type, found if test == "F" else None)
+            table["partial_eta_squared"] = table["sum_squares"] / (table["sum_squares"] + self.deviance)
+        return table
 
     def test(self, *hypotheses: str) -> Test:
         """Wald's test that all the hypotheses hold, such as `"x1 = x2"` and `"2 * x1 + g[b] = 1"`.
@@ -189,58 +189,45 @@ class Questions(Grouped):
 
     # Meaning
 
-    def means(
-        self,
-        variables: Names = None,
-        by: Names = None,
-        at: Mapping[str, Any] | None = None,
-        *,
-        scale: str = "response",
-        level: float = 0.95,
-    ) -> pd.DataFrame:
-        """Marginal means for each level of some variables, within each level of those in `by`.
+    @property
+    def _subject(self) -> Estimated:
+        from deviance.inference.effects.linearized import Estimated
 
-        Other factors' levels weigh equally, on the link scale, and numeric variables are held at their means.
-        `at` gives values instead, such as `{"age": [30, 50]}`. A rate is per unit of exposure.
+        return Estimated(self._results, self._variables())
+
+    def _variables(self) -> Variables:
+        from deviance.inference.effects.variables import Variables
+
+        return Variables(self._model, self._fitted.cases, self._fitted.solution.source)
+
+    def estimate(self, *expressions: str, level: float = 0.95) -> pd.DataFrame:
+        """Functions of the coefficients, such as `"-Intercept / dose"`, with errors by the delta method."""
+        from deviance.inference.effects.expressions import estimated
+
+        return noted(estimated(self._results, expressions, level), pd.Index(expressions), None, ())
+
+    # Predictive accuracy
+
+    def score(self, data: Any = None) -> pd.Series:
+        """How well the model predicts the rows of `data`, by default the fitted ones.
+
+        It has the mean unit `deviance`, `rmse`, `mae`, `calibration_slope`, `observed_over_expected` and `gini`,
+        and for binary data `auc` and `brier`. Rows weigh by their prior weights or trials.
         """
-        from deviance.inference.effects.grid import reference_grid
-        from deviance.inference.prediction.intervals import intervals
+        from deviance.inference.prediction import scores
 
-        grid = reference_grid(self._fitted, _listed(variables) + _listed(by), at)
-        values = intervals(self._fitted, grid.target, level=level, scale=scale)
-        return interval_table(self._model, values, grid.index, grid.notes)
+        found = scores.of_fitted_rows(self._fitted) if data is None else scores.of_new_rows(self._results, data)
+        return pd.Series(scores.scores(self.family, [found]), name="score")
 
-    def contrasts(
-        self,
-        variables: Names,
-        adjust: str = "tukey",
-        *,
-        by: Names = None,
-        at: Mapping[str, Any] | None = None,
-        control: Any = None,
-        scale: str = "response",
-        measure: str | None = None,
-        level: float = 0.95,
-    ) -> pd.DataFrame:
-        """Comparisons of marginal means: all pairs, or each level against a `control`.
+    def cross_validate(self, folds: int | str = 10, group: str | None = None, seed: Any = 0) -> pd.Series:
+        """`score` for predictions of each fold from a fit to the others, which learns even its knots anew.
 
-        Args:
-            adjust: "tukey", "holm" or "none", applied within each level of `by`.
-            measure: "difference", "ratio" (of rates or risks) or "odds_ratio". By default a ratio under the
-                log link, an odds ratio under the logit, and otherwise a difference.
+        `folds` is their number, or a column that holds them. Rows with the same value of `group` stay in one fold.
         """
-        from deviance.inference.effects.contrasts import contrasts
+        from deviance.inference.prediction.cross_validation import out_of_fold
+        from deviance.inference.prediction.scores import scores
 
-        options = {"adjust": adjust, "control": control, "scale": scale, "measure": measure, "level": level}
-        found = contrasts(self._fitted, _listed(variables), _listed(by), at, **options)
-        return noted(found.values, found.index, _ESTIMATES, found.notes)
-
-    def marginal_effects(self, variables: Names = None, level: float = 0.95) -> pd.DataFrame:
-        """The mean's average change over the fitted rows: per unit of a number, or from a factor's first level."""
-        from deviance.inference.effects.contrasts import marginal_effects
-
-        found = marginal_effects(self._fitted, None if variables is None else _listed(variables), level)
-        return noted(found.values, found.index, _ESTIMATES, found.notes)
+        return pd.Series(scores(self.family, out_of_fold(self._fitted, folds, group, seed)), name="score")
 
     # The likelihood
 
@@ -275,7 +262,7 @@ class Questions(Grouped):
         from deviance.inference.likelihood.landscape import landscape
         from deviance.present.likelihood import Profile
 
-        return Profile(landscape(self._fitted, _listed([name]), [values], kind, level, points))
+        return Profile(landscape(self._fitted, listed_names([name]), [values], kind, level, points))
 
     def surface(
         self,
@@ -292,4 +279,4 @@ class Questions(Grouped):
         from deviance.inference.likelihood.landscape import landscape
         from deviance.present.likelihood import Surface
 
-        return Surface(landscape(self._fitted, _listed([x, y]), [x_values, y_values], kind, level, points))
+        return Surface(landscape(self._fitted, listed_names([x, y]), [x_values, y_values], kind, level, points))

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
@@ -19,6 +19,10 @@ from deviance.errors import collected_warnings, require_choice, warn
 from deviance.fit.questions import Questions
 from deviance.present.summary import Summary
 
+if TYPE_CHECKING:
+    from deviance.inference.effects.variables import Summaries
+
+_MOST_SUMMARIES = 1000  # columns
 BATCH_ROWS = 250_000
 SUMMARY_PARTS = ("title", "setup", "coefficients", "measures", "notes", "components")
 
@@ -42,6 +46,12 @@ class Saving(Questions):
         plain = findings.without_rows().separation
         return replace(summary, notes=[plain if plain and note == findings.separation else note for note in notes])
 
+    def _summaries(self) -> Summaries | None:
+        """What `means` needs of the rows, unless that would take long or hold whole columns of a streamed table."""
+        if self._fitted.cases.rows.is_streamed or len(self._model.columns) > _MOST_SUMMARIES:
+            return None
+        return self._variables().summaries()
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, without the rows that it was fitted to. `load` reads it.
 
@@ -49,11 +59,13 @@ class Saving(Questions):
         """
         from deviance.storage import document
         from deviance.storage.fitted import fitted_entries
+        from deviance.storage.summaries import summaries_entry
 
         summary = self._summary_without_rows()
         printed = {name: getattr(summary, name) for name in SUMMARY_PARTS}
         entries = fitted_entries(self._results, self._null_statistics, self._findings.without_rows())
         entries["variance_shares"] = self._shares._asdict() if self._model.groups else None
+        entries["typical"] = (summaries := self._summaries()) and summaries_entry(summaries)
         document.write(Path(path), {**entries, "iterations": self.iterations, "summary": printed}, self._inputs)
 
     def predict_file(

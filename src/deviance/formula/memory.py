@@ -38,6 +38,8 @@ class Learning:
     # The rows that were made missing on purpose, and for each call of `cut` the values outside its bands.
     blank: Mask | bool = False
     outside: dict[str, tuple[Mask, Array]] = field(default_factory=dict)
+    # For each call of `bs` that was taken far beyond its boundary knots: those knots.
+    extrapolated: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @property
     def is_literal(self) -> bool:

@@ -16,10 +16,10 @@ import numpy as np
 from deviance.arrays import Array
 from deviance.data.columns import Factor
 from deviance.data.levels import label
-from deviance.errors import DataError, listed, suggestion
+from deviance.errors import DataError, listed, suggestion, warn
 from deviance.formula.comparing import at_edges
 from deviance.formula.functions import factor_with, level_names, spelt_numbers
-from deviance.formula.memory import Memory
+from deviance.formula.memory import Learning, Memory
 from deviance.formula.samples import Sample
 from deviance.formula.values import (
     Matrix,
@@ -35,6 +35,7 @@ from deviance.formula.values import (
 
 MAX_DEGREE = 50
 MAX_PIECES = 1_000
+_FAR = 0.1  # beyond the boundary knots, as a share of the distance between them
 
 
 def _scale(memory: Memory, x: Value, center: Value = True, scale: Value = True) -> Array:
@@ -125,7 +126,18 @@ def _bs(
     boundary_knots: Value = None,
 ) -> Matrix:
     values, power, whole = column(x), whole_number(degree, "degree", 1, 10), flag(intercept, "intercept")
-    return basis(_b_splines(_knots(memory, values, df, power + whole, knots, boundary_knots), power, whole)(values))
+    at = _knots(memory, values, df, power + whole, knots, boundary_knots)
+    if power > 1 and (np.abs(values - (at[0] + at[-1]) / 2) > (0.5 + _FAR) * (at[-1] - at[0])).any():
+        memory.shared.extrapolated[memory.call.text] = at[0], at[-1]
+    return basis(_b_splines(at, power, whole)(values))
+
+
+def warn_beyond_knots(learning: Learning) -> None:
+    for call, (low, high) in learning.extrapolated.items():
+        warn(
+            f"{call} is taken far beyond its boundary knots, {low:.5g} and {high:.5g}, where it goes on as a "
+            "polynomial that no data hold in place. ns() goes on as a straight line."
+        )
 
 
 def _ns(

@@ -11,20 +11,21 @@ from propcache.api import cached_property
 
 from deviance.arrays import Mask
 from deviance.data.table import Table
-from deviance.design.covariance import Covariance
 from deviance.errors import FormulaError, NotDefinedError
 from deviance.estimation.mixed.effects import Variation
 from deviance.estimation.penalties import Jeffreys
 from deviance.estimation.problem import Problem
 from deviance.estimation.rows import Block, Rows
 from deviance.families.base import Family
+from deviance.families.support import is_whole
 from deviance.inference.results import Results
 from deviance.inference.solution import MixedSolution, Solution, solved
 from deviance.model.cases import Cases
+from deviance.model.frame import as_node
 from deviance.model.model import Model
 from deviance.model.preparation import prepare
 from deviance.model.specification import Specification
-from deviance.variance.sandwich import sandwich
+from deviance.variance.sandwich import Robust, Sandwich, usual_lags
 
 if TYPE_CHECKING:
     from deviance.estimation.mixed.maximum import Maximum
@@ -90,7 +91,7 @@ class Fitted(Results):
 
     @cached_property
     def loglik(self) -> float:
-        return self.solution.loglik
+        return self.solution.loglik if self.specification.sampling_weights is None else np.nan
 
     @cached_property
     def dispersion(self) -> float:
@@ -124,11 +125,18 @@ class Fitted(Results):
         return self._solution.maximum.variation if isinstance(self._solution, MixedSolution) else None
 
     @cached_property
-    def covariance(self) -> Covariance:
-        if self.specification.is_robust:
-            counts = self.cases.n_clusters, self.cases.nobs, self.df_residual
-            return sandwich(self.solution.problem, self.estimate, self.specification.cov, *counts)
-        return self.estimate.covariance.scaled(self.dispersion)
+    def robust(self) -> Robust | None:
+        asked, clusters = self.specification, self.cases.clusters
+        if not asked.is_robust:
+            return None
+        cells, ways = (clusters.cells.count, clusters.ways) if clusters else (0, ())
+        sandwich = Sandwich(self.solution.problem, self.estimate, self.nobs, self.df_residual, cells, ways)
+        if asked.cov == "HAC":
+            return sandwich.of_series(usual_lags(cells) if asked.lags is None else asked.lags)
+        if asked.is_survey and asked.cov == "model":
+            strata = clusters.strata if clusters else None
+            return sandwich.of_survey(strata, clusters.stratum_names if clusters and strata is not None else ())
+        return sandwich.of_clusters(asked.cov) if ways else sandwich.of_rows(asked.cov)
 
 
 def with_rows(results: Results) -> Fitted:
@@ -141,7 +149,22 @@ def with_rows(results: Results) -> Fitted:
 
 
 def fit_model(specification: Specification, table: Table) -> Fitted:
-    return fit_prepared(specification, *prepare(specification, table))
+    names = specification.cluster
+    is_text = isinstance(names, list | tuple) and len(names) and all(isinstance(name, str) for name in names)
+    if is_text and (len(names) != table.n_rows or all(name in table for name in names)):  # not a value for each row
+        specification = specification.updated(cluster=" + ".join(as_node(name, table).text for name in names))
+    model, cases = prepare(specification, table)
+    if specification.sampling_weights is None and _weights_are_no_trials(specification, model, cases):
+        specification = specification.updated(weights=None, sampling_weights=specification.weights)
+        model, cases = prepare(specification, table)
+        cases = replace(cases, has_recast_weights=True)
+    return fit_prepared(specification, model, cases)
+
+
+def _weights_are_no_trials(specification: Specification, model: Model, cases: Cases) -> bool:
+    if specification.weights is None or not (model.family.has_trials and model.family.classes):
+        return False
+    return not all(cases.rows.each(lambda block: is_whole(block.response.weights).all()))
 
 
 def fit_prepared(specification: Specification, model: Model, cases: Cases) -> Fitted:

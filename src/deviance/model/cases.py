@@ -13,6 +13,7 @@ from deviance.data.checksums import Checksums
 from deviance.data.columns import Column
 from deviance.data.table import Table
 from deviance.estimation.rows import Rows
+from deviance.model.clusters import Clusters
 from deviance.model.dropped import Dropped
 
 
@@ -29,7 +30,12 @@ class Cases:
     left_out: Integers  # ascending positions in the table
     dropped: Dropped
     checksums: Checksums
-    n_clusters: int = 0
+    clusters: Clusters | None = None
+    has_recast_weights: bool = False  # whether weights= could only be sampling weights
+
+    @property
+    def n_clusters(self) -> int:
+        return self.clusters.count if self.clusters else 0
 
     @cached_property
     def kept(self) -> Integers | None:

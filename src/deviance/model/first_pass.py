@@ -27,6 +27,7 @@ from deviance.formula.samples import Sample, SampleInMemory, ScatteredSample
 from deviance.formula.syntax import Node
 from deviance.formula.terms import Formula
 from deviance.formula.values import Matrix, Variable, column
+from deviance.model.clusters import cluster_columns
 from deviance.model.dropped import Dropped
 from deviance.model.frame import Frame, as_node, is_expression
 from deviance.model.groupings import joint_codes
@@ -53,7 +54,9 @@ class Evaluator:
     def of(specification: Specification, formulas: dict[str, Formula], table: Table) -> Evaluator:
         given = {name: value for name in ROW_ARGUMENTS if (value := getattr(specification, name)) is not None}
         arrays = {name: table.aligned(value, name) for name, value in given.items() if not is_expression(value)}
-        nodes = [as_node(str(value), table) for name, value in given.items() if name not in arrays]
+        nodes = [as_node(str(value), table) for name, value in given.items() if name not in (*arrays, "cluster")]
+        if "cluster" in given.keys() - arrays:
+            nodes += [node for way in cluster_columns(str(given["cluster"]), table) for node in way]
         for formula in formulas.values():
             nodes += filter(None, (formula.response, *formula.nodes, *formula.groups))
         for node in nodes:
@@ -129,11 +132,9 @@ def _gathered(parts: Iterator[Table], thinned: Callable[[Table], Table]) -> Tabl
 
 def _examples(variables: Variables) -> Table:
     """Rows that show every level and cluster, and the kinds of value that the response and the weights take."""
-    rows = [
-        _one_of_each(value)
-        for value in (*variables.variables.values(), variables.groups())
-        if isinstance(value, Factor)
-    ]
+    rows = [_one_of_each(value) for value in variables.variables.values() if isinstance(value, Factor)]
+    if factors := variables.cell_factors():
+        rows.append(_one_of_each(joint_codes([factor.codes for factor in factors.values()])))
     for term in (term for formula in variables.formulas.values() for term in formula.random):
         rows.append(_one_of_each(joint_codes([variables.factor(node).codes for node in term.groups])))
     for name in (variables.response.text, variables.weights):
@@ -150,6 +151,7 @@ def _raw(variables: Variables, rows: Integers) -> Table:
 @dataclass
 class Overview:
     nobs: int
+    population: float
     left_out: Integers
     dropped: Dropped
     examples: Table
@@ -162,6 +164,7 @@ def _overview_of(evaluator: Evaluator, share: float, piece: Table) -> Overview:
     pool = systematic_sample(variables.n, size) if size else np.zeros(0, dtype=int)
     return Overview(
         variables.nobs,
+        variables.population,
         piece.index[0] + variables.left_out,
         variables.dropped,
         _examples(variables),
@@ -179,12 +182,13 @@ def first_pass(table: PartitionedTable, evaluator: Evaluator) -> Overview:
     scope.whole = _WholeTable(table, evaluator)
     Variables(evaluator.arguments(nothing), evaluator.formulas, scope)  # evaluating the functions makes them learn
 
-    whole = Overview(0, np.zeros(0, dtype=int), Dropped(), nothing, nothing)
+    whole = Overview(0, 0.0, np.zeros(0, dtype=int), Dropped(), nothing, nothing)
     pools, left_out = [], []
 
     def examples() -> Iterator[Table]:
         for part in table.each(partial(_overview_of, evaluator, _POOL_ROWS / table.n_rows), evaluator.columns):
             whole.nobs += part.nobs
+            whole.population += part.population
             whole.dropped.add(part.dropped)
             pools.append(part.pool)
             left_out.append(part.left_out)

@@ -17,6 +17,7 @@ from deviance.estimation.rows import Block, Rows, RowsInMemory
 from deviance.families.response import Response
 from deviance.formula.evaluate import Scope
 from deviance.formula.syntax import Node
+from deviance.formula.transforms import warn_beyond_knots
 from deviance.formula.values import Matrix
 from deviance.model.frame import Frame
 from deviance.model.matrix import MatrixTable, is_matrix
@@ -73,6 +74,7 @@ def new_rows(model: Model, data: Any, unknown: str = "raise", random: str = "con
     frame.keep_usable({}, may_be_infinite=offsets)  # no exposure, no events
     for caution in frame.dropped.outside_bands("without a prediction"):
         warn(caution)
+    warn_beyond_knots(frame.scope)
     with np.errstate(all="ignore"):
         unseen = Response(np.broadcast_to(np.nan, frame.n))
         response = model.with_exposure(unseen, frame, model.exposure.text if model.exposure else None)

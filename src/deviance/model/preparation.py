@@ -37,14 +37,16 @@ def prepare(specification: Specification, table: Table, *, has_priors: bool = Fa
     if not variables.n:
         raise variables.dropped.all_rows_error(table.n_rows)
     nobs = variables.nobs
-    model, clusters = _learn(family, variables, np.inf if has_priors else nobs)
-    rows = RowsInMemory(variables.block(model, clusters))
-    return model, Cases(rows, nobs, table, variables.left_out, variables.dropped, variables.checksums, len(clusters))
+    model, clusters = _learn(family, variables, np.inf if has_priors else nobs), variables.clusters()
+    rows = RowsInMemory(variables.block(model, clusters, variables.population / nobs))
+    return model, Cases(rows, nobs, table, variables.left_out, variables.dropped, variables.checksums, clusters)
 
 
 def _require_offered(
     specification: Specification, family: Family, formulas: dict[str, Formula], has_priors: bool
 ) -> None:
+    if specification.is_robust or specification.time is not None or specification.lags is not None:
+        specification.require_consistent_errors()
     if specification.method == "reml" and not family.is_quadratic:
         raise FormulaError(
             'method="reml" is for the linear model: the Gaussian family with the identity link and no dispersion=. '
@@ -58,6 +60,8 @@ def _require_offered(
         "the multinomial family. Fit each level against the others with the binomial": not family.offers_random_effects,
         'method="firth"': specification.method == "firth",
         "bayes(). Use glm()": has_priors,
+        "sampling weights or strata. Weights that are not whole, on a 0/1 response, count as such. Give the groups "
+        "as cluster= instead": specification.is_survey,
         "cov= or cluster=. The random effects already allow for the groups": specification.is_robust,
     }
     for obstacle in (obstacle for obstacle, applies in obstacles.items() if applies):
@@ -74,14 +78,15 @@ def _prepare_partitioned(
     found = first_pass(table, evaluator)
     if not found.nobs:
         raise found.dropped.all_rows_error(table.n_rows)
-    model, clusters = _learn(family, evaluator(found.examples), found.nobs)
-    rows: Rows = StreamedRows(table, Coder(evaluator, model, clusters), found.left_out, {0: found.pool})
+    examples = evaluator(found.examples)
+    model, clusters = _learn(family, examples, found.nobs), examples.clusters()
+    coder = Coder(evaluator, model, clusters, found.population / found.nobs)
+    rows: Rows = StreamedRows(table, coder, found.left_out, {0: found.pool})
     rows = rows.sample(rows.n) if rows.n <= LOAD_ROWS else rows
-    return model, Cases(rows, found.nobs, table, found.left_out, found.dropped, NO_CHECKSUMS, len(clusters))
+    return model, Cases(rows, found.nobs, table, found.left_out, found.dropped, NO_CHECKSUMS, clusters)
 
 
-def _learn(family: Family, variables: Variables, nobs: float) -> tuple[Model, tuple[str, ...]]:
-    """The model, and the names of the clusters."""
+def _learn(family: Family, variables: Variables, nobs: float) -> Model:
     for node in variables.predictor_nodes:
         variables.check_text(node)
     family, response, scope = with_response(family, variables.observed()), variables.response, variables.scope
@@ -107,12 +112,7 @@ def _learn(family: Family, variables: Variables, nobs: float) -> tuple[Model, tu
         raise FormulaError(
             f"An offset has no meaning for the {family.title} family, which has a predictor for each level."
         )
-    clusters = () if (groups := variables.groups()) is None else groups.used_levels()
-    if len(clusters) == 1:
-        raise DataError(
-            f"Clustered errors need two clusters or more, but {variables.cluster} is {clusters[0]!r} in every row."
-        )
-    return model, clusters
+    return model
 
 
 def _codings(predictors: tuple[Predictor, ...], frame: Variables) -> tuple[Coding | None, ...]:

@@ -13,7 +13,7 @@ from deviance.families.registry import as_family, with_parts
 from deviance.formula.evaluate import Functions
 from deviance.formula.terms import Formula
 
-ROW_ARGUMENTS = ("weights", "frequencies", "offset", "exposure", "cluster")
+ROW_ARGUMENTS = ("weights", "frequencies", "offset", "exposure", "cluster", "sampling_weights", "strata", "time")
 PART_ARGUMENTS = ("dispersion", "zero_inflation", "hurdle")
 MAX_POINTS = 300
 
@@ -47,6 +47,10 @@ class Specification:
     cluster: Any = None
     missing: str = "drop"
     functions: Functions | None = None
+    sampling_weights: Any = None
+    strata: Any = None
+    time: Any = None
+    lags: int | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.formula, str | Formula):
@@ -56,8 +60,24 @@ class Specification:
             isinstance(points, bool) or not isinstance(points, Integral) or not 1 <= points <= MAX_POINTS
         ):
             raise FormulaError(f"quadrature= is a number of points from 1 (Laplace) to {MAX_POINTS}, not {points!r}.")
-        require_choice("cov", self.cov, ("model", "HC0", "HC1", "HC2", "HC3"))
+        require_choice("cov", self.cov, ("model", "HC0", "HC1", "HC2", "HC3", "CR2", "HAC"))
         require_choice("missing", self.missing, ("drop", "raise"))
+
+    def require_consistent_errors(self) -> None:
+        cov, lags, is_clustered = self.cov, self.lags, self.cluster is not None
+        is_series, is_stratified = self.time is not None, self.strata is not None
+        faults = {
+            f'cluster= does not go with cov="{cov}". Leave cov= out, for CR2.': is_clustered
+            and cov in ("HC2", "HC3", "HAC"),
+            'cov="CR2" needs cluster=. For independent rows, use cov="HC2".': cov == "CR2" and not is_clustered,
+            'cov="HAC" needs time=, the column that orders the rows.': cov == "HAC" and not is_series,
+            'time= and lags= are for cov="HAC".': cov != "HAC" and (is_series or lags is not None),
+            f"lags= is a whole number from 0, not {lags!r}.": lags is not None
+            and (isinstance(lags, bool) or not isinstance(lags, Integral) or lags < 0),
+            f'strata= does not go with cov="{cov}". Leave cov= out.': is_stratified and cov != "model",
+        }
+        for fault in (fault for fault, applies in faults.items() if applies):
+            raise FormulaError(fault)
 
     @property
     def has_default_family(self) -> bool:
@@ -65,7 +85,11 @@ class Specification:
 
     @property
     def is_robust(self) -> bool:
-        return self.cov != "model" or self.cluster is not None
+        return self.cov != "model" or self.cluster is not None or self.is_survey
+
+    @property
+    def is_survey(self) -> bool:
+        return self.sampling_weights is not None or self.strata is not None
 
     def full_family(self) -> Family:
         parts = {name: getattr(self, name) is not None for name in PART_ARGUMENTS}

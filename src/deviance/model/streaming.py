@@ -16,6 +16,7 @@ from deviance.data.partitions.base import PartitionedTable, StaysHome
 from deviance.data.table import Table
 from deviance.estimation.rows import Block, Rows, RowsInMemory, systematic_sample
 from deviance.model.cases import skipping
+from deviance.model.clusters import Clusters
 from deviance.model.first_pass import Evaluator
 from deviance.model.model import Model
 
@@ -28,14 +29,15 @@ class Coder:
 
     evaluator: Evaluator
     model: Model
-    clusters: tuple[str, ...]
+    clusters: Clusters | None
+    mean_weight: float
     steps: tuple[Callable[[Block], Block], ...] = ()
 
     def __call__(self, table: Table) -> RowsInMemory | None:
         variables = self.evaluator(table)
         if not variables.n:
             return None
-        block = variables.block(self.model, self.clusters, is_whole_table=False)
+        block = variables.block(self.model, self.clusters, self.mean_weight, is_whole_table=False)
         with np.errstate(all="ignore"):
             return RowsInMemory(reduce(lambda block, step: step(block), self.steps, block))
 

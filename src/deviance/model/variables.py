@@ -12,13 +12,14 @@ from deviance.data.levels import label
 from deviance.data.meaning import Meaning
 from deviance.data.table import Table
 from deviance.errors import DataError, FormulaError
-from deviance.estimation.rows import Block
+from deviance.estimation.rows import Block, weighted_sum
 from deviance.families.readers import Observed
 from deviance.families.support import is_whole
 from deviance.formula.evaluate import Scope
 from deviance.formula.syntax import Node, parse_expression
 from deviance.formula.terms import Formula, read_formula
 from deviance.formula.values import Matrix
+from deviance.model.clusters import Clusters, cluster_columns
 from deviance.model.frame import Frame, as_node, is_expression
 from deviance.model.matrix import MatrixTable
 from deviance.model.model import MATRIX, Model
@@ -42,7 +43,7 @@ def read_formulas(specification: Specification, table: Table) -> dict[str, Formu
 
 
 class Variables(Frame):
-    """At the rows that can be used. `weights`, `frequencies` and `cluster` are names among the `variables`."""
+    """At the rows that can be used. `weights`, `frequencies` and their like are names among the `variables`."""
 
     def __init__(self, specification: Specification, formulas: dict[str, Formula], scope: Scope) -> None:
         super().__init__(scope)
@@ -50,7 +51,10 @@ class Variables(Frame):
         self.frequencies = self._add_weights(specification.frequencies, "frequencies")
         scope.frequencies = None if self.frequencies is None else self.numbers(self.frequencies, "frequencies")
         self.weights = self._add_weights(specification.weights, "weights")
-        self.cluster = None if specification.cluster is None else self.add_argument(specification.cluster, "cluster")
+        self.sampling = self._add_weights(specification.sampling_weights, "sampling_weights")
+        self.strata = None if specification.strata is None else self.add_argument(specification.strata, "strata")
+        self.time = None if specification.time is None else self.add_argument(specification.time, "time")
+        self.ways = self._add_clusters(specification.cluster)
         self.offsets: list[Node] = []  # those that new rows can supply
         self.offset_arrays: list[str] = []
         self.log_exposure: str | None = None  # among the variables
@@ -88,6 +92,14 @@ class Variables(Frame):
                 )
         return name
 
+    def _add_clusters(self, value: Any) -> list[list[str]]:
+        if isinstance(value, str):
+            ways = [list(map(self.add, way)) for way in cluster_columns(value, self.table)]
+            if ways[1:] and (self.sampling or self.strata):
+                raise FormulaError("A survey's errors come from its first stage of clusters, so name only that one.")
+            return ways
+        return [] if value is None else [[self.add_argument(value, "cluster")]]
+
     def _add_offset(self, value: Any, argument: str) -> str:
         if is_expression(value):
             node = as_node(str(value), self.table)
@@ -108,7 +120,7 @@ class Variables(Frame):
         return self.nodes.get(self.log_exposure or "")
 
     def _empty_rows(self) -> dict[str, Mask]:
-        given = {"the weight": self.weights, "the frequency": self.frequencies}
+        given = {"the weight": self.weights, "the frequency": self.frequencies, "the sampling weight": self.sampling}
         empty = {reason: self.numbers(name, "weights") == 0 for reason, name in given.items() if name}
         if isinstance(pair := self.variables[self.response.text], Matrix) and pair.kind == "cbind":
             empty["the number of trials"] = ~pair.rows_where(lambda counts: counts != 0)
@@ -138,26 +150,49 @@ class Variables(Frame):
     def nobs(self) -> int:
         return self.n if (counts := self.counts()) is None else int(counts.sum())
 
-    def groups(self) -> Factor | None:
-        if self.cluster is None:
-            return None
-        if isinstance(variable := self.variables[self.cluster], Matrix):
-            raise DataError(f"cluster= takes one column, not {self.cluster}.")
-        try:
-            return as_factor(variable)
-        except DataError as fault:
-            raise DataError(f"The clusters {self.cluster} cannot be used: {fault}") from None
+    @property
+    def population(self) -> float:
+        """The sum of the sampling weights."""
+        if self.sampling is None:
+            return self.nobs
+        return weighted_sum(self.numbers(self.sampling, "sampling_weights"), self.counts(), self.n)
+
+    def cell_factors(self) -> dict[str, Factor]:
+        """The strata, the times and the clusters, by name."""
+        factors = {}
+        for name in filter(None, (self.strata, self.time, *(name for way in self.ways for name in way))):
+            if isinstance(variable := self.variables[name], Matrix):
+                raise DataError(f"Rows are grouped by one column, not by {name}.")
+            if name == self.time and isinstance(variable, Factor) and variable.origin == "text":
+                raise DataError(f"The time {name} is text, which has no order. Give it as numbers or dates.")
+            try:
+                factors[name] = as_factor(variable)
+            except DataError as fault:
+                raise DataError(f"The values of {name} cannot group the rows: {fault}") from None
+        return factors
+
+    def clusters(self) -> Clusters | None:
+        return Clusters.of(factors, self.ways, self.strata) if (factors := self.cell_factors()) else None
 
     @np.errstate(all="ignore")
-    def block(self, model: Model, clusters: tuple[str, ...], *, is_whole_table: bool = True) -> Block:
-        """All blocks of one table must be stored alike, so only a whole table can be a small dense one."""
+    def block(
+        self, model: Model, clusters: Clusters | None, mean_weight: float = 1.0, *, is_whole_table: bool = True
+    ) -> Block:
+        """Sampling weights are divided by their `mean_weight`.
+
+        All blocks of one table must be stored alike, so only a whole table can be a small dense one.
+        """
         response = model.family.reader.read(self.observed(), model.family)
-        offsets, groups = model.offset_values(self), self.groups()
+        offsets, counts, sampling = model.offset_values(self), self.counts(), None
         for name in self.offset_arrays:
             for k, predictor in enumerate(model.predictors):
                 if k == 0 or (predictor.follows_exposure and name == self.log_exposure):
                     offsets[k] = self.numbers(name, "offset") + (0.0 if offsets[k] is None else offsets[k])
         response = model.with_exposure(response, self, self.log_exposure)
-        codes = None if groups is None else groups.recoded(clusters).codes
+        if self.sampling is not None:
+            sampling = self.numbers(self.sampling, "sampling_weights") / mean_weight
+            counts = sampling if counts is None else sampling * counts
+        cells = clusters.cells.codes(list(self.cell_factors().values())) if clusters else None
+        codes = clusters.main[cells] if clusters and clusters.main is not None else None
         designs, random = model.designs(self, is_whole_table), model.random_design(self)
-        return Block(designs, tuple(offsets), response, self.counts(), codes, random=random)
+        return Block(designs, tuple(offsets), response, counts, codes, random=random, cells=cells, sampling=sampling)

@@ -11,11 +11,15 @@ import pandas as pd
 from propcache.api import cached_property
 
 from deviance.bayesian import summaries
-from deviance.bayesian.predictive import Predictive, Quantity, in_pieces, interval_summary
+from deviance.bayesian.derived import FromDraws
+from deviance.bayesian.predictive import Predictive, Quantity, in_pieces, interval_summary, warn_of_prior_alone
 from deviance.bayesian.priors import Prior
 from deviance.bayesian.sampling import Sampled, generator
 from deviance.errors import FormulaError, NotDefinedError, require_choice, suggestion, warn
 from deviance.fit.base import Modelled, warn_of_cautions
+from deviance.fit.meanings import Meanings
+from deviance.inference.effects.variables import Variables
+from deviance.inference.prediction.predictions import rests_on_aliased
 from deviance.model.new_rows import Target, new_rows
 from deviance.present.noted import interval_table, response_table
 
@@ -35,7 +39,7 @@ if TYPE_CHECKING:
 MOST_PLOTTED = 12
 
 
-class Posterior(Modelled):
+class Posterior(Modelled, Meanings):
     """Draws from a posterior, and the questions that they answer. `bayes` makes one."""
 
     def __init__(self, sampled: Sampled) -> None:
@@ -96,12 +100,26 @@ class Posterior(Modelled):
         """The posterior probability of a statement such as "x > 0" or "exp(g[b]) > 1.2 & g[b] > g[c]"."""
         return summaries.probability(statement, dict(zip(self._names, self._sampled.values.T, strict=True)))
 
+    def estimate(self, *expressions: str, level: float = 0.95) -> pd.DataFrame:
+        """Functions of the parameters, such as `"-Intercept / dose"`, from their value in each draw."""
+        from deviance.inference.effects.expressions import evaluated, parsed
+
+        draws = dict(zip(self._names, self._sampled.values.T, strict=True))
+        values = np.column_stack([evaluated(node, draws) for node in parsed(expressions, draws)])
+        return interval_table(self._model, interval_summary(level, False)(values), pd.Index(expressions))
+
+    @property
+    def _subject(self) -> FromDraws:
+        return FromDraws(self._sampled, Variables(self._model, self._sampled.cases, self._sampled.rows))
+
     # Rows
 
     def _target(self, data: Any, unknown: str) -> Target:
         if data is None:
             return Target(self._sampled.rows, self._sampled.cases.index)
-        return new_rows(self._model, data, unknown)
+        target, null = new_rows(self._model, data, unknown), self._sampled.null_space
+        warn_of_prior_alone(target.rows.total(lambda block: int(rests_on_aliased(self._model, null, block).sum())))
+        return target
 
     def predict(
         self, data: Any = None, scale: str = "response", *, part: str | None = None, unknown: str = "raise"

@@ -10,14 +10,16 @@ from deviance import __version__
 from deviance.diagnostics.dispersion import overdispersion_notice
 from deviance.errors import DevianceError, NotDefinedError, counted, listed
 from deviance.inference import wald
-from deviance.inference.effects.contrasts import marginal_effects
-from deviance.inference.effects.grid import Variables
+from deviance.inference.effects.linearized import Estimated
+from deviance.inference.effects.slopes import marginal_effects
+from deviance.inference.effects.variables import Variables
 from deviance.inference.findings import Findings
 from deviance.inference.fitted import Fitted
 from deviance.inference.likelihood import goodness
 from deviance.inference.mixed.shares import Shares
 from deviance.inference.results import Results
 from deviance.present.grouped import method_of, method_sentence, result_sentences
+from deviance.present.robust import robust_errors
 from deviance.present.sentences import (
     MOST_SENTENCES,
     Description,
@@ -58,7 +60,7 @@ def describe(
 
 
 def _indicators(fitted: Fitted) -> list[str]:
-    nodes = list(Variables(fitted).nodes.items())[:MOST_SENTENCES]
+    nodes = list(Variables(fitted.model).nodes.items())[:MOST_SENTENCES]
     numeric = {text: node.value for text, node in nodes if node.kind == "name" and not fitted.model.shapes[text].labels}
     columns = ((text, np.asarray(fitted.cases.column(name))) for text, name in numeric.items())
     return [text for text, column in columns if ((column == 0) | (column == 1)).all()]
@@ -78,14 +80,11 @@ def _methods(fitted: Fitted, dropped: int) -> Iterator[str]:
         yield f"Rows had prior weights{f' given by {weights}' * isinstance(weights, str)}."
     if family.dispersion is None and not fitted.model.groups:
         yield "The dispersion was estimated from Pearson's statistic."
-    errors = "model-based standard errors"
-    if (cluster := specification.cluster) is not None:
-        name = f" by {cluster}" * isinstance(cluster, str)
-        errors = f"standard errors clustered{name} ({counted(cases.n_clusters, 'cluster')})"
-    elif specification.is_robust:
-        errors = f"robust ({specification.cov}) standard errors"
+    if (weights := specification.sampling_weights) is not None:
+        yield f"Rows had sampling weights{f' given by {weights}' * isinstance(weights, str)}."
+    errors = f"standard errors that are {robust_errors(fitted)}" if fitted.robust else "model-based standard errors"
     df = "" if np.isinf(fitted.df_tests) else f" and Student's t on {counted(fitted.df_tests, 'degree')} of freedom"
-    df = df if fitted.covariance_errors is None else " and Student's t on Satterthwaite's degrees of freedom"
+    df = " and Student's t on Satterthwaite's degrees of freedom" if fitted.has_varied_df else df
     yield f"Confidence intervals (CI) are Wald's, with {errors}{df}."
     yield f"We used the Python package deviance {__version__}."
 
@@ -109,11 +108,14 @@ def _averages(fitted: Fitted, level: float, interval: str) -> Iterator[str]:
     if has_plain_effects(model) or len(model.shapes) > MOST_AVERAGES or model.main.width > 2 * MOST_AVERAGES:
         return
     try:
-        effects = marginal_effects(fitted, level=level)
+        effects = marginal_effects(
+            Estimated(fitted, Variables(model, fitted.cases, fitted.solution.source)), level=level
+        )
     except DevianceError:
         return
     levels, found = model.family.levels, []
-    for key, (estimate, *_, lower, upper) in zip(effects.index, effects.values, strict=True):
+    columns = (effects.columns[name] for name in ("estimate", "lower", "upper"))
+    for key, estimate, lower, upper in zip(effects.index, *columns, strict=True):
         if np.isfinite(estimate) and (not levels or key[1] == levels[-1]):
             name = key[0] if levels else key
             change = f"for {name} against its baseline" if name.endswith("]") else f"per unit of {name}"

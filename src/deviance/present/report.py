@@ -9,7 +9,7 @@ import numpy as np
 
 from deviance.data.levels import label
 from deviance.errors import DataError, NotDefinedError, collected_warnings
-from deviance.inference.effects.grid import Variables, shown
+from deviance.inference.effects.variables import Variables, shown
 from deviance.inference.fitted import Fitted
 from deviance.present.checks import Checks
 from deviance.present.description import wald_estimates
@@ -72,7 +72,7 @@ def _picture(draw: Callable[[], tuple[Figure, str]]) -> list[Item]:
 
 
 def _rows(fitted: Fitted) -> Table:
-    variables, cases, model = Variables(fitted), fitted.cases, fitted.model
+    variables, cases, model = Variables(fitted.model, fitted.cases), fitted.cases, fitted.model
     response = [model.main.formula.response] if model.main.formula.response else []
     names = variables.read_by(*response, *variables.nodes.values(), *model.nodes)
     first = np.arange(min(cases.rows.n, MOST_ROWS))

@@ -22,11 +22,11 @@ from deviance.model.cases import Cases
 from deviance.model.model import Model
 from deviance.model.specification import PART_ARGUMENTS, Specification
 from deviance.present.grouped import component_rows, method_of
+from deviance.present.robust import robust_errors, robust_notes
 from deviance.present.testing import p_equals, phrase
 from deviance.present.text import aligned, number, pvalue, wrapped
 
 MOST_COEFFICIENTS = 100
-FEW_CLUSTERS = 30
 FEW_GROUPS = 5
 
 
@@ -100,7 +100,7 @@ def title(family: Family) -> str:
 def setup_facts(specification: Specification, cases: Cases) -> Iterator[tuple[str, str]]:
     formula = specification.formula if isinstance(specification.formula, str) else str(specification.formula)
     yield "Formula", " ".join(formula.split()) if len(formula) < 1000 else formula[:300] + " ..."
-    for argument in (*PART_ARGUMENTS, "offset", "exposure", "weights", "frequencies"):
+    for argument in (*PART_ARGUMENTS, "offset", "exposure", "weights", "frequencies", "sampling_weights"):
         if (value := getattr(specification, argument)) is not None:
             yield (
                 argument.replace("_", " ").capitalize(),
@@ -154,7 +154,7 @@ def _measures(
         )
         yield name.capitalize(), f"{number(value)} ({status})"
     yield from _of_mixed(fitted, shares) if shares else _of_deviance(fitted, null, highlights)
-    if family.has_likelihood:
+    if family.has_likelihood and fitted.specification.sampling_weights is None:
         k, n, loglik = fitted.n_params, fitted.cases.nobs, fitted.loglik
         yield "Log-likelihood", f"{loglik:.2f}{' (REML)' * fitted.is_reml} with {counted(k, 'parameter')}"
         criteria = goodness.aic(loglik, k), goodness.aicc(loglik, k, n), goodness.bic(loglik, k, n)
@@ -176,9 +176,13 @@ def _of_mixed(fitted: Fitted, shares: Shares) -> Iterator[tuple[str, str]]:
 
 
 def _of_deviance(fitted: Fitted, null: goodness.NullModel, highlights: Highlights) -> Iterator[tuple[str, str]]:
-    if fitted.family.dispersion is None:
-        yield "Dispersion", f"{number(fitted.dispersion)} (Pearson's estimate)"
     explained = goodness.deviance_explained(fitted, null)
+    if fitted.family.is_quadratic and fitted.family.dispersion is None:
+        yield "Residual SD", f"{number(np.sqrt(fitted.dispersion))}, for a dispersion of {number(fitted.dispersion)}"
+        if np.isfinite(explained):
+            yield "R²", f"{explained + 1e-12:.4f}; adjusted R² {goodness.adjusted_r_squared(fitted, null) + 1e-12:.4f}"
+    elif fitted.family.dispersion is None:
+        yield "Dispersion", f"{number(fitted.dispersion)} (Pearson's estimate)"
     yield "Deviance", f"{number(fitted.deviance, 5)} on {counted(fitted.df_residual, 'degree')} of freedom"
     if np.isfinite(explained):
         yield (
@@ -190,12 +194,9 @@ def _of_deviance(fitted: Fitted, null: goodness.NullModel, highlights: Highlight
 
 
 def _kind_of_errors(fitted: Fitted) -> str:
-    specification, phi = fitted.specification, fitted.family.dispersion
-    if specification.cluster is not None:
-        by = f" by {specification.cluster}" if isinstance(specification.cluster, str) else ""
-        return f"clustered{by} ({fitted.cases.n_clusters:,} clusters{', HC1' * (specification.cov == 'HC1')})"
-    if specification.is_robust:
-        return f"robust ({specification.cov})"
+    phi = fitted.family.dispersion
+    if fitted.robust:
+        return robust_errors(fitted)
     if fitted.covariance_errors is not None:
         return "model-based, with Satterthwaite's degrees of freedom"
     if len(fitted.model.codings) > 1 or fitted.model.groups:
@@ -216,8 +217,7 @@ def _notes(fitted: Fitted, findings: Findings, highlights: Highlights) -> Iterat
             f"The likelihood-ratio test is far stronger than Wald's above for {tests}. So large an effect inflates its "
             "own standard error (the Hauck-Donner effect). Use anova() and confint()."
         )
-    if 0 < fitted.cases.n_clusters < FEW_CLUSTERS:
-        yield f"With only {fitted.cases.n_clusters} clusters, clustered errors tend to be too small."
+    yield from robust_notes(fitted)
     for groups in (groups for groups in model.groups if groups.count < FEW_GROUPS):
         yield (
             f"With only {groups.count} levels of {groups.name}, their variance is poorly known. See confint(), and "

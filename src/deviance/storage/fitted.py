@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from propcache.api import cached_property
+import numpy as np
 
-from deviance.design.covariance import Covariance
 from deviance.errors import without_controls
 from deviance.estimation.mixed.effects import Variation
 from deviance.families.base import Family
@@ -20,12 +19,13 @@ from deviance.storage.document import Document
 from deviance.storage.estimate import covariance_entry, covariance_from, estimate_entry, estimate_from
 from deviance.storage.model import model_entries, model_from
 from deviance.storage.random_effects import variation_entry, variation_from
+from deviance.variance.sandwich import Robust
 
 
 @dataclass(frozen=True)
 class SavedResults(Results):
     statistics: dict[str, float]
-    robust_covariance: Covariance | None
+    saved_robust: Robust | None
     saved_variation: Variation | None = None
 
     @property
@@ -48,9 +48,9 @@ class SavedResults(Results):
     def response_dispersion(self) -> float:
         return self.statistics["response_dispersion"]
 
-    @cached_property
-    def covariance(self) -> Covariance:
-        return self.robust_covariance or self.estimate.covariance.scaled(self.dispersion)
+    @property
+    def robust(self) -> Robust | None:
+        return self.saved_robust
 
 
 class SavedNull(NamedTuple):
@@ -81,7 +81,13 @@ def fitted_entries(fitted: Results, null: Null, findings: Findings) -> Document:
             "separation": findings.separation,
         },
         "solution": estimate_entry(fitted.estimate),
-        "robust_covariance": covariance_entry(fitted.covariance) if fitted.specification.is_robust else None,
+        "robust": fitted.robust
+        and {
+            "kind": fitted.robust.kind,
+            "covariance": covariance_entry(fitted.covariance),
+            "df": fitted.robust.df,
+            "coefficient_df": fitted.coefficient_df.tolist() if np.ndim(fitted.coefficient_df) else None,
+        },
         "variation": fitted.variation and variation_entry(fitted.variation),
     }
 
@@ -94,7 +100,7 @@ def fitted_from(
         raise ValueError("its parameters are not those of its formulas and family")
     statistics, found = saved["statistics"], saved["findings"]
     profiled = {entry["name"]: (entry["estimate"], entry["se"]) for entry in saved["profiled"]}
-    estimate, robust = estimate_from(saved["solution"]), saved["robust_covariance"]
+    estimate, robust = estimate_from(saved["solution"]), saved["robust"]
     counts = statistics["nobs"], statistics["clusters"]
     fitted = SavedResults(
         specification,
@@ -103,8 +109,13 @@ def fitted_from(
         *counts,
         profiled,
         statistics,
-        robust and covariance_from(robust),
+        robust and _robust_from(robust),
         saved["variation"] and variation_from(saved["variation"]),
     )
     null = SavedNull(**statistics["null"])
     return fitted, null, Findings(found["aliased"], found["separated"], found["boundaries"], found["separation"])
+
+
+def _robust_from(entry: Document) -> Robust:
+    each = None if entry["coefficient_df"] is None else np.array(entry["coefficient_df"], dtype=float)
+    return Robust(entry["kind"], covariance_from(entry["covariance"]), entry["df"], None, each)

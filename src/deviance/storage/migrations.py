@@ -14,10 +14,12 @@ def to_version_2(model: dict[str, Any]) -> dict[str, Any]:
     """A model of version 1 predicts as it did then.
 
     It does not say what its columns held, so new rows are taken as they come. Its exposure is only an offset of the
-    mean, its comparisons are literal, and its new responses have Pearson's dispersion.
+    mean, its comparisons are literal, and its new responses have Pearson's dispersion. Its clustered
+    errors keep the model's own degrees of freedom.
     """
     profiled, statistics = {entry["name"] for entry in model["profiled"]}, model["statistics"]
     learned = {name: value for name, value in model["response"]["learned"].items() if name not in profiled}
+    robust = model["robust_covariance"]
     return {
         **model,
         "columns": [],
@@ -25,6 +27,8 @@ def to_version_2(model: dict[str, Any]) -> dict[str, Any]:
         "formulas": {source: {**formula, "random": []} for source, formula in model["formulas"].items()},
         "summary": {**model["summary"], "components": []},
         "variation": None,
+        "typical": None,
+        "robust": robust and {"kind": "HC0", "covariance": robust, "df": None, "coefficient_df": None},
         "variance_shares": None,
         "from_matrix": _is_from_matrix(model),
         "exposure": None,

@@ -31,7 +31,7 @@ from deviance.storage.family import (
 
 _ARGUMENTS = (
     *("weights", "frequencies", "offset", "exposure", "zero_inflation", "hurdle", "dispersion"),
-    *("method", "quadrature", "cov", "cluster", "missing"),
+    *("method", "quadrature", "cov", "cluster", "missing", "sampling_weights", "strata", "time", "lags"),
 )
 
 

@@ -30,6 +30,11 @@ class Criterion:
         require_choice("criterion", name, CRITERIA)
         largest = max(fits, key=lambda fitted: fitted.n_params)
         family, nobs = largest.family, largest.cases.nobs
+        if any(fitted.specification.sampling_weights is not None for fitted in fits):
+            raise ComparisonError(
+                f"A fit with sampling weights has no likelihood, and so no {name.upper()}. Test its terms with "
+                "anova(), or compare cross_validate()."
+            )
         quasi = [fitted.family.title for fitted in fits if not fitted.family.has_likelihood]
         if quasi and not name.startswith("q"):
             raise ComparisonError(

@@ -1,258 +1,160 @@
 """Reference grids: rows for chosen values of some variables, with the others held or averaged.
 
-A numeric variable is held at its mean. A factor's levels are averaged with equal weights, on the link scale.
+A numeric variable is held at its mean. A factor's levels, or a variable's steps, are averaged with equal weights on the
+link scale (Searle, Speed and Milliken 1980).
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from math import prod
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from propcache.api import cached_property
 
-from deviance.arrays import Array, PerRow
-from deviance.data.columns import Column, Factor, TypedNumbers, as_factor
-from deviance.data.convert import to_column
-from deviance.data.levels import label
-from deviance.data.meaning import Meaning
-from deviance.data.table import Table
+from deviance.arrays import Array, Integers, PerRow
+from deviance.data.columns import Column
 from deviance.design.matrix import Design
 from deviance.design.parts import Dense
-from deviance.errors import DataError, FormulaError, listed, suggestion
-from deviance.estimation.rows import Block, RowsInMemory
+from deviance.errors import DataError, listed
+from deviance.estimation.rows import Block
 from deviance.families.response import Response
-from deviance.formula.evaluate import Scope
 from deviance.formula.syntax import Node
-from deviance.inference.fitted import Fitted
+from deviance.formula.transforms import warn_beyond_knots
+from deviance.inference.effects import differences
+from deviance.inference.effects.outcome import is_proportional
+from deviance.inference.effects.scenario import Choices, Piece, Scenario, crossed, holding_notes
+from deviance.inference.effects.variables import Values, Variables, like
 from deviance.model.frame import Frame
-from deviance.model.model import Model
-from deviance.model.new_rows import Target
 
-MAX_CELLS = 20_000_000
-# A numeric variable with no more distinct values than this can stand for groups without `at`.
-_FEW_VALUES = 10
-_FACTOR_CALLS = ("factor", "as.factor", "as.character", "ordered", "C", "relevel")
+MAX_CELLS = 10_000_000
+_FEW_CELLS = 2000  # up to which one crossing of all variables is quicker than one for each term
+
+
+def reference_grid(variables: Variables, choices: Choices, slope: str | None = None) -> Scenario:
+    """A row for each combination of the focal variables; or two, whose difference is the `slope` by a column."""
+    model, n = variables.model, prod(choices.sizes)
+    if n * len(model.names) > 5 * MAX_CELLS:
+        raise DataError(f"{n:,} means of {len(model.names):,} coefficients are too many. Choose values with at=.")
+    known = {*variables.names, *choices.focal, *choices.held, slope}
+    followed = {text: node for text, node in variables.offsets.items() if not known.isdisjoint(node.names())}
+    names = [name for name in (*variables.names, *variables.read_by(*followed.values())) if name not in choices.focal]
+    others = {name: choices.held.get(name) or variables.typical(name) for name in names}
+    offsets, log_exposure, notes = _held_offsets(variables, followed)
+    grid = _Grid(variables, choices.focal, others, followed, offsets)
+    if slope is None:
+        pieces = [Piece(grid.block())]
+    else:
+        step = differences.steps(variables, slope, grid.columns([slope])).min()
+        pieces = [Piece(grid.block(slope, sign * step), sign / (2 * step)) for sign in (1, -1)]
+    averaged, notes = [name for name, own in others.items() if own.labels[1:]], holding_notes(variables, others) + notes
+    return Scenario(
+        choices.labels(), choices.sizes, lambda: pieces, notes, not slope, not slope, log_exposure, averaged
+    )
+
+
+def _held_offsets(variables: Variables, followed: Mapping[str, Node]) -> tuple[list[PerRow], float | None, list[str]]:
+    """Those that no chosen value decides. Under the log link they are an exposure, and otherwise at their mean."""
+    model, typical = variables.model, variables.typical_offsets()
+    own = [[n.text for n in model.offset_nodes(k) if n.text not in followed] for k in range(len(model.codings))]
+    own = [texts + [str(k)] * (str(k) in typical) for k, texts in enumerate(own)]
+    exposures = {*own[0], *(text for text in typical if text.isdigit())} if model.family.link.effect == "ratio" else ()
+    offsets = [sum(typical[text][text in exposures] for text in texts) if texts else None for texts in own]
+    notes = [
+        f"The offset{'' if text.isdigit() else ' ' + text} is held at its mean, {typical[text][0]:.5g}."
+        for text in dict.fromkeys(text for texts in own for text in texts if text not in exposures)
+    ]
+    if not (exposures and own[0]):
+        return offsets, None, notes
+    unit = " × ".join(_unit(variables.offsets.get(text)) for text in own[0])
+    if is_proportional(model.family) and not any(text in exposures for texts in own[1:] for text in texts):
+        return offsets, offsets[0], [f"Rates per unit of {unit}: the offset is 0.", *notes]
+    rate = (
+        f"Rates per unit of {unit}, at its mean of {np.exp(offsets[0] or 0):.5g}: the mean is not proportional to it."
+    )
+    return offsets, offsets[0], [rate, *notes]
+
+
+def _unit(offset: Node | None) -> str:
+    if offset is None:
+        return "exposure"
+    is_logarithm = offset.kind == "call" and offset.value in ("log", "np.log") and len(offset.parts) == 1
+    return offset.parts[0].text if is_logarithm else f"exp({offset.text})"
 
 
 @dataclass(frozen=True)
-class Grid:
-    """`index` names the rows of `block`; its first variable varies fastest. `notes` say what was held and averaged."""
-
-    index: pd.Index
-    block: Block
-    notes: list[str]
-
-    @property
-    def target(self) -> Target:
-        return Target(RowsInMemory(self.block), self.index)
-
-
-class Variables:
-    """The columns of the table that a model's terms read, at the fitted rows."""
-
-    def __init__(self, fitted: Fitted) -> None:
-        self.fitted, self.model = fitted, fitted.model
-        self._rows = fitted.solution.source
-        self.nodes = {text: node for c in self.model.codings if c for text, node in c.formula.variables.items()}
-        self.names = self.read_by(*self.nodes.values())
-
-    def read_by(self, *nodes: Node) -> list[str]:
-        return list(dict.fromkeys(name for node in nodes for name in node.names() if name in self.fitted.cases.table))
-
-    def resolved(self, name: str) -> str:
-        """The column's name, for which a factor of it such as `factor(year)` may stand."""
-        if isinstance(name, str) and name in self.nodes and len(columns := self.read_by(self.nodes[name])) == 1:
-            return columns[0] if self.is_factor(columns[0]) or self.nodes[name].kind == "name" else self._known(name)
-        return self._known(name)
-
-    def _known(self, name: str) -> str:
-        if name not in self.names:
-            hint = suggestion(name, self.names, "variables") if self.names else "It has none."
-            raise FormulaError(f"{name!r} is not a variable of this model. {hint}")
-        return name
-
-    def column(self, name: str) -> Column:
-        return self.fitted.cases.column(name)
+class _Grid:
+    variables: Variables
+    focal: dict[str, Values]
+    others: dict[str, Values]
+    followed: dict[str, Node]  # the offsets that are evaluated
+    held_offsets: list[PerRow]
 
     @cached_property
-    def frequencies(self) -> Array:
-        return self._rows.collect(lambda block: block.counts)
+    def values(self) -> dict[str, Values]:
+        return self.others | self.focal
 
-    def is_factor(self, name: str) -> bool:
-        """Whether it is a factor, or numbers that the formula turns into one."""
-        calls = (part for node in self.nodes.values() for part in node.walk() if part.kind == "call")
-        return isinstance(self.column(name), Factor) or any(
-            call.value in _FACTOR_CALLS and call.parts[0].kind == "name" and call.parts[0].value == name
-            for call in calls
-        )
+    def columns(self, varied: list[str]) -> dict[str, Column]:
+        """All combinations of the `varied` columns. The rest stay at their first value."""
+        if (n := prod(len(self.values[name].labels) for name in varied)) > MAX_CELLS:
+            raise DataError(
+                f"The grid over {listed(varied)} has more than {MAX_CELLS:,} cells. Choose values with at=."
+            )
+        places, first = crossed({name: self.values[name] for name in varied}), np.zeros(n, dtype=int)
+        return {name: values.column[places.get(name, first)] for name, values in self.values.items()}
 
-    def distinct(self, name: str) -> Column:
-        """Each value that a fitted row has, once, in the order of the model's levels."""
-        column = self.column(name)
-        if isinstance(column, Factor):
-            found: Column = replace(column, codes=np.unique(column.codes))
-        else:
-            found = column[np.unique(as_factor(column).codes, return_index=True)[1]]
-        shapes = (self.model.shapes[text] for text, node in self.nodes.items() if node.names() == [name])
-        labels = [label(value) for value in shown(found)]
-        order = next(
-            (shape.labels for shape in shapes if shape.is_factor and set(shape.labels or ()) == set(labels)), None
-        )
-        position = {text: at for at, text in enumerate(labels)}
-        return found[np.array([position[text] for text in order])] if order else found
+    def _varied(self, *nodes: Node) -> tuple[str, ...]:
+        """Each term is averaged over only the variables that it reads, so many factors do not multiply."""
+        is_few = prod(len(own.labels) for own in self.values.values()) <= _FEW_CELLS
+        read = self.values if is_few else self.variables.read_by(*nodes)
+        return tuple(name for name, own in self.values.items() if name in read and own.labels[1:])
 
-    def typical(self, name: str) -> Column:
-        """All levels of a factor, or the mean."""
-        if self.is_factor(name):
-            return self.distinct(name)
-        return np.array([np.average(np.asarray(self.column(name)), weights=self.frequencies)])
+    def block(self, shifted: str | None = None, step: float = 0.0) -> Block:
+        variables, model, n = self.variables, self.variables.model, prod(len(v.labels) for v in self.focal.values())
+        terms: dict[tuple[str, ...], list[tuple[int, slice | Node]]] = {}
+        for k, coding in enumerate(model.codings):
+            for term in coding.terms if coding else ():
+                varied = self._varied(*(variables.nodes[text] for text in term.variables))
+                terms.setdefault(varied, []).append((k, slice(term.start, term.stop)))
+            for node in (node for node in model.offset_nodes(k) if node.text in self.followed):
+                terms.setdefault(self._varied(node), []).append((k, node))
+        matrices, offsets = [np.ones((n, at.stop - at.start)) for at in model.slices], list(self.held_offsets)
+        for varied, places in terms.items():
+            frame = self._frame(varied, shifted, step)
+            cells, rows = self._averaging(varied, n)
+            designs = model.designs(frame)
+            means = {k: _group_means(designs[k], cells) for k in {k for k, at in places if isinstance(at, slice)}}
+            for k, at in places:
+                if isinstance(at, slice):
+                    matrices[k][:, at] = means[k][rows, at]
+                else:
+                    own = frame.numbers(at.text, "offset").reshape(-1, cells).mean(axis=1)[rows]
+                    offsets[k] = own if offsets[k] is None else own + offsets[k]
+        designs = tuple(Design.of(Dense(matrix)) for matrix in matrices)
+        filled = tuple(offset if offset is None else offset + np.zeros(n) for offset in offsets)
+        return Block(designs, filled, Response(np.broadcast_to(np.nan, n)))
 
-    def groups(self, name: str) -> Column:
-        if self.is_factor(name) or len(np.unique(np.asarray(self.column(name)))) <= _FEW_VALUES:
-            return self.distinct(name)
-        raise FormulaError(f"{name} is numeric, so choose its values, as in at={{{name!r}: [1, 2, 3]}}.")
+    def _frame(self, varied: tuple[str, ...], shifted: str | None, step: float) -> Frame:
+        columns, nodes = self.columns(list(varied)), self.variables.nodes | self.followed
+        if shifted:
+            columns[differences.SHIFTED] = like(columns[shifted], np.asarray(columns[shifted]) + step)
+            nodes |= differences.shifted_nodes(self.variables, shifted)
+        frame = self.variables.evaluated(columns, len(next(iter(columns.values()), [0])), nodes.values())
+        warn_beyond_knots(frame.scope)
+        return frame
 
-    def chosen(self, name: str, values: Any) -> Column:
-        """The user's values as a column like the fitted one."""
-        column, items = self.column(name), list(dict.fromkeys(values if np.ndim(values) == 1 else np.ravel(values)))
-        if isinstance(column, Factor):
-            levels = column.used_levels()
-            for item in items:
-                if label(item) not in levels:
-                    raise DataError(f"{name} has no fitted level {item!r}. {suggestion(item, levels, 'levels')}")
-            found: Column = replace(column, codes=np.array([column.levels.index(label(item)) for item in items]))
-        else:
-            given = values if isinstance(values, TypedNumbers) else to_column(items, name)
-            found = Meaning.of(column).conformed(given, name)
-        if not items or not (isinstance(found, Factor) or np.isfinite(found).all()):
-            raise DataError(f"at= needs one or more finite values for {name}, not {values!r}.")
-        return found
-
-
-def shown(column: Column) -> list[Any]:
-    """A column's values as the user knows them."""
-    if isinstance(column, Factor):
-        return [column.levels[code] for code in column.codes]
-    return list((column if (exact := getattr(column, "exact", None)) is None else exact).tolist())
-
-
-def evaluated(model: Model, columns: Mapping[str, Column], n: int, nodes: Sequence[Node]) -> Frame:
-    """Expressions of the model, on `n` rows that are made up."""
-    frame = Frame(Scope(Table(columns, list(columns), n), model.functions, model.learned, fitting=False))
-    for node in nodes:
-        frame.add(node)
-    frame.keep_usable({}, "raise")
-    return frame
-
-
-def reference_grid(fitted: Fitted, names: Sequence[str], at: Mapping[str, Any] | None = None) -> Grid:
-    """A row for each combination of the variables in `names`, at the values in `at` or else at their levels.
-
-    Another variable in `at` is held at the value given there, or averaged over the values.
-    """
-    variables, model = Variables(fitted), fitted.model
-    if not isinstance(at := {} if at is None else at, Mapping):
-        raise FormulaError(f'at= takes a dict of values, such as {{"age": [30, 50]}}, not {at!r}.')
-    exposures = variables.read_by(*(node for k in range(len(model.codings)) for node in model.offset_nodes(k)))
-    resolved = {name: name if name in exposures else variables.resolved(name) for name in (*names, *at)}
-    given = {resolved[name]: variables.chosen(resolved[name], values) for name, values in at.items()}
-    focal = {
-        name: given[name] if name in given else variables.groups(name) for name in map(resolved.__getitem__, names)
-    }
-    if len(focal) < len(names):
-        raise FormulaError(f"A variable is named twice among {listed(names)}.")
-    others = {
-        name: given[name] if name in given else variables.typical(name)
-        for name in dict.fromkeys([*variables.names, *given])
-        if name not in focal
-    }
-    n = prod(map(len, focal.values()))
-    offsets, offset_notes = _offsets(variables, focal, others, given)
-    block = Block(_averaged_designs(variables, focal, others), offsets, Response(np.broadcast_to(np.nan, n)))
-
-    held = [f"{name} = {_brief(shown(values)[0])}" for name, values in others.items() if len(values) == 1]
-    averaged = [name for name, values in others.items() if len(values) > 1]
-    notes = [f"Held at {listed(held, 12)}."] * bool(held) + [f"Averaged over {listed(averaged, 12)}."] * bool(averaged)
-    notes += ["Random effects are at zero, as in a typical group."] * bool(model.groups)
-    labels = [shown(column) for column in _crossed(focal, {}, ()).values()]
-    index = pd.MultiIndex.from_arrays(labels, names=list(focal)) if labels else pd.Index(["overall"])
-    return Grid(index.get_level_values(0) if len(focal) == 1 else index, block, notes + offset_notes)
-
-
-def _brief(value: Any) -> str:
-    return f"{value:.5g}" if isinstance(value, float) else str(value)
-
-
-def _crossed(focal: Mapping[str, Column], others: Mapping[str, Column], varied: Sequence[str]) -> dict[str, Column]:
-    """All combinations, in which the `varied` others change fastest. The rest stay at their first value."""
-    crossed = {**{name: others[name] for name in varied}, **focal}
-    n, stride, columns = prod(map(len, crossed.values())), 1, {}
-    if n > MAX_CELLS:
-        raise DataError(f"The grid over {listed(crossed)} has more than {MAX_CELLS:,} cells. Choose values with at=.")
-    for name, values in crossed.items():
-        columns[name] = values[np.arange(n) // stride % len(values)]
-        stride *= len(values)
-    return {name: values[np.zeros(n, dtype=int)] for name, values in others.items()} | columns
-
-
-def _averaged_designs(
-    variables: Variables, focal: Mapping[str, Column], others: Mapping[str, Column]
-) -> tuple[Design, ...]:
-    """Each term is averaged over only the variables that it reads, so many factors do not multiply."""
-    model, n = variables.model, prod(map(len, focal.values()))
-    if n * len(model.names) > 5 * MAX_CELLS:
-        raise DataError(f"{n:,} means of {len(model.names):,} coefficients are too many. Choose values with at=.")
-    places: dict[tuple[str, ...], list[tuple[int, slice]]] = {}
-    for k, coding in enumerate(model.codings):
-        for term in coding.terms if coding else ():
-            read = variables.read_by(*(variables.nodes[text] for text in term.variables))
-            varied = tuple(name for name, values in others.items() if name in read and len(values) > 1)
-            places.setdefault(varied, []).append((k, slice(term.start, term.stop)))
-    matrices = [np.ones((n, at.stop - at.start)) for at in model.slices]
-    for varied, columns in places.items():
-        cells = prod(len(others[name]) for name in varied)
-        frame = evaluated(model, _crossed(focal, others, varied), n * cells, list(variables.nodes.values()))
-        designs = model.designs(frame)
-        averages = {k: _group_means(designs[k], cells) for k in {k for k, _ in columns}}
-        for k, at in columns:
-            matrices[k][:, at] = averages[k][:, at]
-    return tuple(Design.of(Dense(matrix)) for matrix in matrices)
+    def _averaging(self, varied: tuple[str, ...], n: int) -> tuple[int, Integers]:
+        """How many neighbouring combinations are averaged, and which of the averages each row of the grid takes."""
+        rows, stride = np.zeros(n, dtype=int), 1
+        for name, places in crossed(self.focal).items():
+            if name in varied:
+                rows, stride = rows + stride * places, stride * len(self.focal[name].labels)
+        return prod(len(self.others[name].labels) for name in varied if name in self.others), rows
 
 
 def _group_means(design: Design, size: int) -> Array:
     """The mean of each run of `size` rows."""
-    if design.n * design.width <= MAX_CELLS:
+    if design.n * design.width <= 100_000 or size == 1:
         return np.asarray(design.array().reshape(-1, size, design.width).mean(axis=1))
     return np.array([design.rows(slice(i, i + size)).transposed_times(1 / size) for i in range(0, design.n, size)])
-
-
-def _offsets(
-    variables: Variables, focal: Mapping[str, Column], others: Mapping[str, Column], given: Mapping[str, Column]
-) -> tuple[tuple[PerRow, ...], list[str]]:
-    """At the values given for their columns. Otherwise 0 for a rate, and the mean for another offset."""
-    model, cases, n = variables.model, variables.fitted.cases, prod(map(len, focal.values()))
-    offsets: list[PerRow] = []
-    notes = []
-    for k, predictor in enumerate(model.predictors):
-        nodes, is_array = model.offset_nodes(k), k == 0 and model.has_array_offset
-        read = variables.read_by(*nodes)
-        if not (nodes or is_array):
-            offsets.append(None)
-        elif not is_array and set(read) <= set(given):
-            varied = [name for name in read if name in others]
-            frame = evaluated(model, _crossed(focal, others, varied), n * prod(len(others[v]) for v in varied), nodes)
-            offsets.append(sum(frame.numbers(node.text, "offset") for node in nodes).reshape(n, -1).mean(axis=1))  # type: ignore[union-attr]
-        elif nodes == (model.exposure,) and k and model.family.link.effect == "ratio":
-            offsets.append(None)  # one unit, as for the mean
-        elif k == 0 and predictor.link.effect == "ratio":
-            offsets.append(None)
-            notes.append(f"Rates per unit of {listed(read) if read and not is_array else 'exposure'}: the offset is 0.")
-        else:
-            mean = cases.rows.total(lambda block, k=k: block.total(block.offsets[k])) / cases.nobs  # type: ignore[misc]
-            offsets.append(np.full(n, mean))
-            notes.append(f"The offset is held at its mean, {mean:.5g}.")
-    return tuple(offsets), notes

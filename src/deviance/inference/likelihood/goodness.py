@@ -70,7 +70,7 @@ class NullModel:
 
     @property
     def loglik(self) -> float:
-        return self.solution.loglik if self.solution else np.nan
+        return self.solution.loglik if self.solution and self._fitted.specification.sampling_weights is None else np.nan
 
     @property
     def df_residual(self) -> int:
@@ -79,6 +79,12 @@ class NullModel:
 
 def deviance_explained(fitted: Results, null: Null) -> float:
     return 1 - fitted.deviance / null.deviance if null.deviance > 0 else np.nan
+
+
+def adjusted_r_squared(fitted: Results, null: Null) -> float:
+    if not fitted.df_residual:
+        return np.nan
+    return 1 - (1 - deviance_explained(fitted, null)) * null.df_residual / fitted.df_residual
 
 
 def r_squared(fitted: Results, null: Null) -> dict[str, float]:
@@ -91,6 +97,7 @@ def r_squared(fitted: Results, null: Null) -> dict[str, float]:
         nagelkerke = cox_snell / -np.expm1(2 * null.loglik / n)
     return {
         "deviance": deviance_explained(fitted, null),
+        **({"adjusted": adjusted_r_squared(fitted, null)} if fitted.family.is_quadratic else {}),
         "mcfadden": mcfadden,
         "cox_snell": cox_snell,
         "nagelkerke": nagelkerke,

@@ -14,7 +14,7 @@ from deviance.design.covariance import Covariance
 from deviance.errors import DataError, FormulaError, NotDefinedError, require_choice, warn
 from deviance.estimation.rows import Block, RowsInMemory
 from deviance.families.base import Family
-from deviance.families.links import LOG, LOGIT, UNIT
+from deviance.families.links import LOG, LOGIT, UNIT, BaseLink
 from deviance.families.response import Response
 from deviance.families.stages import Eta, Pairs
 from deviance.formula.evaluate import Scope
@@ -99,6 +99,17 @@ def _with_weights(family: Family, specification: Specification, target: Target, 
     return replace(target, rows=RowsInMemory(block))
 
 
+def carried_back(link: BaseLink, bounds: tuple[float, float], mean: Array, *ends: Array) -> tuple[Array, Array]:
+    """The limits of a mean, from the `ends` of its predictor's interval."""
+    first, second = (link.inverse(np.clip(end, *bounds) + 0.0) for end in ends)
+    lower, upper = np.minimum(first, second), np.maximum(first, second)
+    # Where the interval of the predictor spans a pole of the inverse link, that of the mean has no end.
+    return (
+        np.where(mean > upper, upper, np.where(mean < lower, -np.inf, lower)),
+        np.where(mean > upper, np.inf, np.where(mean < lower, lower, upper)),
+    )
+
+
 def _stacked(*columns: PerRow) -> Array:
     return np.stack(np.broadcast_arrays(*columns), axis=-1)
 
@@ -114,6 +125,10 @@ class _Bands:
 
     def _reach(self, block: Block, scatter: PerRow = 0.0) -> PerRow:
         """In standard errors. The `scatter` of a new response has degrees of freedom too."""
+        if self.fitted.is_cr2:  # Bell and McCaffrey's own would cost a pass over the clusters for each row
+            p = len(self.fitted.model.names)
+            rows = (np.pad(x := tile.designs[0].array(), ((0, 0), (0, p - x.shape[1]))) for tile in block.tiles(p))
+            return wald.cutoff(self.level, np.concatenate(list(map(self.fitted.interpolated_df, rows))))
         if self.fitted.covariance_errors is None:
             return wald.cutoff(self.level, self.fitted.df_tests)
         return wald.cutoff(self.level, row_df(self.fitted, self.errors, block, scatter))
@@ -134,7 +149,7 @@ class _Bands:
                 [[self.covariance.of_rows(tile.designs[k], slices[k])[:, None] for k in range(count)] for tile in tiles]
             )
         se = np.where(np.isfinite(link), np.sqrt(variances).reshape(link.shape), np.nan)
-        reach = self._reach(block) * se
+        reach = (self._reach(block) * se.T).T
         return _stacked(link, se, link - reach, link + reach)
 
     def of_mean(self, block: Block, eta: Eta) -> Array:
@@ -143,14 +158,7 @@ class _Bands:
         slopes = mean_slopes(family, eta)
         if is_inverse_link(family, eta):
             _, se, *ends = self.of_link(block, eta).T
-            ends = [family.link.inverse(np.clip(end, *family.bounds) + 0.0) for end in ends]
-            lower, upper = np.minimum(*ends), np.maximum(*ends)
-            # Where the interval of the predictor spans a pole of the inverse link, that of the mean has no end.
-            lower, upper = (
-                np.where(mean > upper, upper, np.where(mean < lower, -np.inf, lower)),
-                np.where(mean > upper, np.inf, np.where(mean < lower, lower, upper)),
-            )
-            return _stacked(mean, se * np.abs(slopes[0]), lower, upper)
+            return _stacked(mean, se * np.abs(slopes[0]), *carried_back(family.link, family.bounds, mean, *ends))
         return self._around(block, mean, variance_along(slopes, self._covariances(block, slopes)))
 
     def of_marginal_mean(self, block: Block, eta: Eta) -> Array:

@@ -119,23 +119,11 @@ class Predictions:
 
     def undetermined(self, block: Block, eta: Eta, function: RowFunction | None = None) -> Mask:
         """Rows whose mean, or other `function`, differs between estimates that fit the data equally well."""
-        unknown = self._rests_on_aliased(block)
+        unknown = rests_on_aliased(self.model, self.estimate.null_space, block)
         if self.estimate.limit is not None and block.n:
             unknown |= self._rests_on_direction(
                 replace(block, push=self._settled(block).push), eta, function or self.mean
             )
-        return unknown
-
-    def _rests_on_aliased(self, block: Block) -> Mask:
-        null, unknown = self.estimate.null_space, np.zeros(block.n, dtype=bool)
-        if not null.shape[1]:
-            return unknown
-        blend = null @ (1 + np.cos(np.arange(null.shape[1])) / 2)
-        shifts, fitted_rows = block.products(blend), 2 * ALIASED_BELOW * null.shape[1]  # those move by less
-        for k, (predictor, at) in enumerate(zip(self.model.predictors, self.model.slices, strict=True)):
-            if self.model.codings[k] is not None:
-                shift = shifts[k] - (shifts[predictor.constant_in[0]] if predictor.constant_in else 0)
-                unknown |= np.abs(shift) > 1e-8 * _magnitude(block.designs[k], blend[at]) + fitted_rows
         return unknown
 
     def _rests_on_direction(self, block: Block, eta: Eta, function: RowFunction) -> Mask:
@@ -162,6 +150,20 @@ class Predictions:
             is_same = np.isclose(function(other, self.eta(other)), chosen, rtol=1e-6, atol=1e-12, equal_nan=True)
             unknown[at] |= ~is_same.reshape(len(at), -1).all(axis=1)
         return unknown
+
+
+def rests_on_aliased(model: Model, null: Array, block: Block) -> Mask:
+    """Rows whose predictors change along the `null` space of the fitted designs."""
+    unknown = np.zeros(block.n, dtype=bool)
+    if not null.shape[1]:
+        return unknown
+    blend = null @ (1 + np.cos(np.arange(null.shape[1])) / 2)
+    shifts, fitted_rows = block.products(blend), 2 * ALIASED_BELOW * null.shape[1]  # those move by less
+    for k, (predictor, at) in enumerate(zip(model.predictors, model.slices, strict=True)):
+        if model.codings[k] is not None:
+            shift = shifts[k] - (shifts[predictor.constant_in[0]] if predictor.constant_in else 0)
+            unknown |= np.abs(shift) > 1e-8 * _magnitude(block.designs[k], blend[at]) + fitted_rows
+    return unknown
 
 
 def _sign(combination: Mapping[int, PerRow], pushes: Eta) -> PerRow:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from deviance.arrays import Array
-from deviance.errors import ConvergenceError, listed, warn
+from deviance.errors import ConvergenceError, NotDefinedError, listed, warn
 from deviance.estimation.estimate import estimate
 from deviance.estimation.problem import Problem
 from deviance.estimation.rows import Block, RowsInMemory
@@ -51,6 +51,10 @@ def limits(
 
 
 def _refitter(fitted: Fitted) -> Callable[[np.random.Generator], Array]:
+    if (clusters := fitted.cases.clusters) and (len(clusters.ways) != 1 or clusters.strata is not None):
+        raise NotDefinedError(
+            'The bootstrap draws rows or clusters, so it cannot respect strata, time or two ways. Use method="wald".'
+        )
     problem = replace(fitted.solution.problem, aliased=np.flatnonzero(fitted.estimate.aliased))
     return partial(_refit, fitted, problem, problem.rows.sample(problem.rows.n).whole)
 
@@ -58,11 +62,12 @@ def _refitter(fitted: Fitted) -> Callable[[np.random.Generator], Array]:
 def _refit(fitted: Fitted, problem: Problem, whole: Block, generator: np.random.Generator) -> Array:
     """The estimates for one resample, with NaN for those that it does not determine."""
     parent, groups = fitted.estimate, fitted.cases.n_clusters
-    frequencies = whole.counts
+    frequencies = whole.occurrences
     if whole.clusters is None:
         counts = generator.multinomial(fitted.cases.nobs, frequencies / fitted.cases.nobs).astype(float)
     else:
         counts = frequencies * generator.multinomial(groups, np.full(groups, 1 / groups))[whole.clusters]
+    counts = counts if whole.sampling is None else counts * whole.sampling
     drawn = np.flatnonzero(counts)
     rows = RowsInMemory(replace(whole.rows(drawn), frequencies=counts[drawn]))
     try:

@@ -33,12 +33,17 @@ class Test(NamedTuple):
 
     @staticmethod
     def of(chi_squared: float, df: int, df_residual: float = np.inf) -> Test:
-        if not df or not df_residual:
+        if not df or not df_residual > 0:
             return Test(np.nan, df, np.nan, df_residual)
         statistic = float(np.maximum(chi_squared, 0.0))
         if isinf(df_residual):
             return Test(statistic, df, float(special.chdtrc(df, statistic)))
         return Test(statistic / df, df, float(special.fdtrc(df, df_residual, statistic / df)), df_residual)
+
+
+def wald_test(fitted: Results, distance: float, df: int, df_residual: float) -> Test:
+    """Under CR2, the distance is referred to Hotelling's T² (Pustejovsky and Tipton 2018)."""
+    return Test.of(distance * (df_residual / (df_residual + df - 1) if fitted.is_cr2 and df else 1), df, df_residual)
 
 
 def wald_distance(
@@ -88,7 +93,7 @@ def linear_test(fitted: Results, hypotheses: Sequence[str]) -> Test:
     if len(independent) < len(_independent(np.column_stack([weights, targets]))):
         raise FormulaError(f"The hypotheses contradict each other: {listed(map(repr, hypotheses))}.")
     distance = wald_distance(fitted, at, weights[independent].T, targets[independent])
-    return Test.of(distance, len(independent), fitted.joint_df(equations[independent, :-1]))
+    return wald_test(fitted, distance, len(independent), fitted.joint_df(equations[independent, :-1]))
 
 
 def _independent(rows: Array) -> Integers:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import starmap
 
 import numpy as np
@@ -20,7 +21,7 @@ from deviance.inference.likelihood.refit import Refit, Refitter
 from deviance.inference.likelihood.refitters import refitter_for
 from deviance.inference.parameters import has_spread
 from deviance.inference.terms import ModelTerm, columns_of, model_terms
-from deviance.inference.testing.hypotheses import Test, wald_distance
+from deviance.inference.testing.hypotheses import Test, wald_distance, wald_test
 from deviance.inference.wald import warn_if_robust
 from deviance.optimize.objective import Order
 
@@ -72,7 +73,7 @@ class Tester:
         dfs = [self.refitter.df(smaller) - self.refitter.df(larger) for smaller, larger in pairs]
         if self.test == "wald":
             distances = [self._wald(smaller) - self._wald(larger) for smaller, larger in pairs]
-            return list(map(Test.of, distances, dfs, starmap(self._df_residual, pairs)))
+            return list(map(partial(wald_test, self.fitted), distances, dfs, starmap(self._df_residual, pairs)))
         found = self.refitter.each(self._refit, list(masks.values()), "Testing terms")
         refits, tests = dict(zip(masks, found, strict=True)), []
         for (smaller, larger), df in zip(pairs, dfs, strict=True):
@@ -93,10 +94,12 @@ class Tester:
 
     def _df_residual(self, smaller: Mask, larger: Mask) -> float:
         """For the coefficients in which the two differ, less what the larger's own would say of them."""
-        if self.fitted.covariance_errors is None:
+        if not self.fitted.has_varied_df:
             return self.fitted.df_tests
         root, is_used, units = self.fitted.covariance.root(), ~self.fitted.estimate.aliased, np.eye(len(smaller))
         own, others = smaller & ~larger & is_used, larger & is_used
+        if not (others.any() and np.isfinite(root).all() and root[others].any(axis=1).all()):
+            return self.fitted.joint_df(units[own])
         sizes = np.linalg.norm(root[others], axis=1)[:, None]
         overlap = np.linalg.lstsq((root[others] / sizes).T, root[own].T)[0] / sizes
         return self.fitted.joint_df(units[own] - overlap.T @ units[others])
@@ -115,6 +118,12 @@ class Tester:
         if point.curvature is None or not (factorization := Factorization(point.curvature)).is_definite:
             return np.nan
         return float(point.gradient @ factorization.solve(point.gradient))
+
+
+def sums_of_squares(fitted: Fitted, kind: int, f_tests: dict[str, Test] | None) -> list[float]:
+    """Of a linear model's terms, from their F tests."""
+    found = term_tests(fitted, kind, "F") if f_tests is None else f_tests
+    return [test.statistic * test.df * fitted.deviance / (fitted.df_residual or np.nan) for test in found.values()]
 
 
 def term_tests(fitted: Fitted, kind: int, test: str) -> dict[str, Test]:

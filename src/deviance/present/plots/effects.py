@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from deviance.arrays import Array, pick
-from deviance.data.columns import Column, TypedNumbers, as_factor
+from deviance.arrays import pick
 from deviance.data.levels import label
 from deviance.diagnostics.evidence import SEED
 from deviance.errors import FormulaError, NotDefinedError
-from deviance.inference.effects.grid import Variables, reference_grid, shown
+from deviance.inference.effects.linearized import Estimated
+from deviance.inference.effects.means import Question, means
+from deviance.inference.effects.standardized import places
+from deviance.inference.effects.variables import Variables, like
 from deviance.inference.fitted import Fitted
-from deviance.inference.prediction.intervals import intervals
 from deviance.present.plots import style
 from deviance.present.plots.residuals import Shown, bin_count, binned
 from deviance.present.sentences import mean_name, response_name
@@ -28,7 +29,7 @@ def effects_figure(
     fitted: Fitted, name: str | None = None, by: str | None = None, level: float = 0.95, ax: Any = None
 ) -> tuple[Figure, str]:
     """A panel for each variable, or for the one named; with the caption."""
-    variables = Variables(fitted)
+    variables = Variables(fitted.model, fitted.cases, fitted.solution.source)
     by = None if by is None else variables.resolved(by)
     if by is not None and fitted.family.levels:
         raise FormulaError("Each level of the response has its own curve, which leaves no room for by=. Use means().")
@@ -63,23 +64,26 @@ def effects_figure(
 
 def _default_names(variables: Variables, names: list[str]) -> list[str]:
     def is_legible(name: str) -> bool:
-        return not variables.is_factor(name) or len(variables.distinct(name)) <= MOST_LEVELS
+        return not variables.is_factor(name) or len(variables.groups(name).labels) <= MOST_LEVELS
 
     return [name for name in names[: 3 * MOST_PANELS] if is_legible(name)][:MOST_PANELS]
 
 
 def _is_grouping(variables: Variables, name: str) -> bool:
-    return variables.is_factor(name) or len(np.unique(np.asarray(variables.column(name))[:50_000])) <= 2
+    return variables.is_factor(name) or (
+        (groups := variables.summary(name).groups) is not None
+        and not groups.labels[MOST_LEVELS if variables.summary(name).role == "step" else 2 :]
+    )
 
 
 def _default_group(variables: Variables, name: str) -> str | None:
     """A small factor that interacts with the variable; for a numeric one, failing that, the first small factor."""
-    if variables.fitted.family.levels:
+    if variables.model.family.levels:
         return None
     terms = [variables.read_by(*map(variables.nodes.__getitem__, term)) for term in variables.model.main.formula.terms]
     partners = [other for term in terms if name in term for other in term]
     for other in partners + ([] if _is_grouping(variables, name) else variables.names[:20]):
-        if other != name and _is_grouping(variables, other) and len(variables.distinct(other)) <= MOST_GROUPS:
+        if other != name and _is_grouping(variables, other) and len(variables.groups(other).labels) <= MOST_GROUPS:
             return other
     return None
 
@@ -89,59 +93,52 @@ def _is_binned(rows: Shown) -> bool:
     return bool(rows.family.classes) or (rows.n > 200 and np.mean(rows.response.y == 0) > 0.6)
 
 
-def _like(column: Column, values: Array) -> Array:
-    """Numbers that are dates if the column's are."""
-    return TypedNumbers.of(values, getattr(column, "kind", "numbers"))
-
-
-def _places(column: Column, values: Column) -> Array:
-    """Each row's position among the values."""
-    known = as_factor(values)
-    return as_factor(column).recoded([known.levels[code] for code in known.codes]).lookup(np.arange(len(known)))
-
-
 class _Panel:
     def __init__(self, rows: Shown, variables: Variables, name: str, by: str | None, level: float) -> None:
-        self.rows, self.name, self.by, fitted = rows, name, by, variables.fitted
+        self.rows, self.name, self.by, fitted = rows, name, by, rows.fitted
         column = rows.evidence.column(name)[rows.rows]
-        self.ticks = variables.distinct(name) if _is_grouping(variables, name) else None
-        self.x = np.asarray(column) if self.ticks is None else _places(column, self.ticks)
+        self.ticks = variables.groups(name) if _is_grouping(variables, name) else None
+        self.x = np.asarray(column) if self.ticks is None else places(variables, name, column, self.ticks)
         self.grid_x: Any = (
-            np.linspace(self.x.min(), self.x.max(), 80) if self.ticks is None else np.arange(0.0, len(self.ticks))
+            np.linspace(self.x.min(), self.x.max(), 80)
+            if self.ticks is None
+            else np.arange(0.0, len(self.ticks.labels))
         )
-        at: dict[str, Any] = {name: _like(column, self.grid_x)} if self.ticks is None else {}
+        at: dict[str, Any] = {name: like(column, self.grid_x)} if self.ticks is None else {}
         self.labels, self.groups = list(fitted.family.levels or ()), np.zeros(rows.n)
         if by is not None:
             self.labels, self.groups = self._grouped(variables, by, at)
-        grid = reference_grid(fitted, [name] if by is None else [name, by], at)
-        self.notes, bands = grid.notes, intervals(fitted, grid.target, level=level)
-        self.bands = bands.transpose(1, 0, 2) if fitted.family.levels else bands.reshape(-1, len(self.grid_x), 4)
+        question = Question(Estimated(fitted, variables), [name], [by] if by else [], at, carries_back=False)
+        found, self.notes = means(question, level).columns, question.scenario.notes
+        bands = np.column_stack([found[heading] for heading in ("estimate", "se", "lower", "upper")])
+        is_by_level, points = bool(fitted.family.levels), len(self.grid_x)
+        self.bands = bands.reshape(points, -1, 4).transpose(1, 0, 2) if is_by_level else bands.reshape(-1, points, 4)
         offset = pick(rows.evidence.offset, rows.rows)
-        self.is_rate = offset is not None and grid.block.offsets[0] is None
+        self.is_rate = offset is not None and question.scenario.log_exposure is not None
         self.exposure = np.exp(offset) if self.is_rate else np.ones(rows.n)
         self.y = rows.response.y / self.exposure
 
-    def _grouped(self, variables: Variables, by: str, at: dict[str, Any]) -> tuple[list[str], Array]:
+    def _grouped(self, variables: Variables, by: str, at: dict[str, Any]) -> tuple[list[str], Any]:
         """A numeric variable is shown at three typical values, each with the rows that are nearest to it."""
         column = self.rows.evidence.column(by)[self.rows.rows]
         if _is_grouping(variables, by):
-            values = variables.distinct(by)
-            if len(values) > len(style.COLOURS):
+            values = variables.groups(by)
+            if len(values.labels) > len(style.COLOURS):
                 raise FormulaError(
-                    f"{by} has {len(values):,} levels, and at most {len(style.COLOURS)} can be told apart."
+                    f"{by} has {len(values.labels):,} levels, and at most {len(style.COLOURS)} can be told apart."
                 )
-            return [label(value) for value in shown(values)], _places(column, values)
-        at[by] = _like(column, np.unique(np.quantile(np.asarray(column), [1 / 6, 1 / 2, 5 / 6], method="lower")))
+            return [label(value) for value in values.labels], places(variables, by, column, values)
+        at[by] = like(column, np.unique(np.quantile(np.asarray(column), [1 / 6, 1 / 2, 5 / 6], method="lower")))
         return [f"{value:.4g}" for value in at[by]], np.abs(np.asarray(column)[:, None] - at[by]).argmin(axis=1)
 
     def draw(self, ax: Any) -> None:
         handles = [self._series(ax, j) for j in range(len(self.bands))]
         if self.ticks is not None:
-            step = -(-len(self.ticks) // MOST_LEVELS)
-            names = [style.literal(label(value), 18) for value in shown(self.ticks)][::step]
+            step = -(-len(self.grid_x) // MOST_LEVELS)
+            names = [style.literal(label(value), 18) for value in self.ticks.labels][::step]
             is_crowded = len(names) * max(map(len, names)) > 48
             ax.set_xticks(self.grid_x[::step], names, **({"rotation": 45, "ha": "right"} if is_crowded else {}))
-            ax.set_xlim(-0.6, len(self.ticks) - 0.4)
+            ax.set_xlim(-0.6, len(self.grid_x) - 0.4)
             ax.grid(False, axis="x")
         model = self.rows.fitted.model
         if self.labels:
@@ -178,7 +175,7 @@ class _Panel:
             return
         if _is_binned(self.rows):
             weights = (self.exposure * self.rows.response.weight)[chosen]
-            bins = bin_count(len(x)) if self.ticks is None else len(self.ticks)
+            bins = bin_count(len(x)) if self.ticks is None else len(self.grid_x)
             centres, totals, _ = binned(x, weights * (y == j if family.levels else y), bins)
             ax.plot(centres, totals / binned(x, weights, bins)[1], linestyle="", alpha=0.45, markersize=4.5, **look)
             return

@@ -78,7 +78,8 @@ class ClusterLeverages:
     @cached_property
     def _influential(self) -> tuple[Array, Any]:
         """The axes of the clusters whose residuals are noticeably correlated with others', and the matrix of sums."""
-        sums = self._by_cluster(1 / self._remaining[chosen := self.eigenvalues > 0], chosen)
+        chosen = np.bincount(self.owners, self.eigenvalues)[self.owners] > _SLIGHT
+        sums = self._by_cluster(1 / self._remaining[chosen], chosen)
         return self.axes[chosen], sums[np.flatnonzero(np.diff(sums.indptr))]
 
     def df(self, weights: Array) -> float:
@@ -97,7 +98,10 @@ class ClusterLeverages:
         basis, along = basis @ turn / np.sqrt(shares), along @ turn / np.sqrt(shares)
         own = np.stack([self._within @ (along * column[:, None]) for column in along.T], axis=1)
         axes, sums = self._influential
-        links = np.stack([sums @ (axes * column[:, None]) for column in (axes @ basis).T], axis=2)  # (clusters, r, q)
+        weighted = (
+            csr_array((sums.data * a[sums.indices], sums.indices, sums.indptr), sums.shape) for a in (axes @ basis).T
+        )
+        links = np.stack([matrix @ axes for matrix in weighted], axis=2)  # (clusters, r, q)
         return float(q * (q + 1) / (_spread(own) + _spread_of_pairs(links) - _spread(links.mT @ links)))
 
 

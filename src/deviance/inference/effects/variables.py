@@ -86,7 +86,11 @@ def _step_labels(node: Node, step: Factor) -> list[str]:
     if step.origin == "logical":
         text = node.parts[0].text if node.value == "I" else node.text
         return [text if code else f"not {text}" for code in step.codes]
-    return shown(step) if node.value == "cut" else [f"{node.text} = {level}" for level in shown(step)]
+    return (
+        shown(step)
+        if node.value in ("cut", *roles.FACTOR_CALLS)
+        else [f"{node.text} = {level}" for level in shown(step)]
+    )
 
 
 def _has_rare(column: Column) -> bool:

@@ -84,7 +84,7 @@ def printable_lines(text: str) -> str:
 
 def counted(count: float, noun: str, plural: str | None = None) -> str:
     """`1 row`, `2,500 rows`."""
-    return f"{count:,.15g} {noun if count == 1 else plural or noun + 's'}"
+    return f"{round(count, 1):,.15g} {noun if count == 1 else plural or noun + 's'}"
 
 
 def listed(items: Iterable[object], most: int = 6, last: str = "and") -> str:

@@ -64,8 +64,8 @@ def quasi_family(evidence: Evidence) -> str | None:
 
 
 def robust_errors(evidence: Evidence, kind: str) -> Arguments:
-    """None are offered beside random effects."""
-    return {} if evidence.model.groups else {"cov": kind}
+    """None are offered beside random effects or smooths."""
+    return {} if evidence.model.groups or evidence.model.smooths else {"cov": kind}
 
 
 def for_amounts(y: Array) -> list[Arguments]:

@@ -21,7 +21,7 @@ from deviance.inference.fitted import Fitted
 NAME = "dispersion"
 LIMITS = (0.75, 1.25)  # of the variance over the model's: standard errors are then off by an eighth
 GROSS = 1.5
-_NO_REMEDY = "No family here frees that spread beside random effects. Without them, cluster= allows for it."
+_NO_REMEDY = "No family here frees that spread beside random effects or smooths. Without them, cluster= allows for it."
 _ROBUST = "The robust standard errors allow for that, though prediction intervals and the AIC do not."
 
 

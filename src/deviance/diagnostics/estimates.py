@@ -22,7 +22,7 @@ _WITHOUT_PENALTY = {
 
 def check_estimates(fitted: Fitted, findings: Findings) -> Check:
     if findings.separated:
-        can_penalize = fitted.family.offers_firth and not fitted.model.groups
+        can_penalize = fitted.family.offers_firth and not (fitted.model.groups or fitted.model.smooths)
         return Check(
             "estimates",
             "flag",
@@ -90,7 +90,9 @@ def _inflations(evidence: Evidence) -> dict[str, float]:
     """
     groups: dict[frozenset[str], tuple[str, list[Array]]] = {}
     for effect in evidence.effects:
-        groups.setdefault(frozenset(effect.node.names()), (effect.node.text, []))[1].append(effect.columns)
+        groups.setdefault(frozenset(effect.node.names()), (effect.node.text, []))[1].append(
+            effect.few_columns if effect.is_smooth else effect.columns
+        )
     if len(groups) < 2:
         return {}
     blocks = {name: np.hstack(columns) for name, columns in groups.values()}

@@ -17,6 +17,7 @@ from deviance.estimation.rows import Block, RowsInMemory, systematic_sample
 from deviance.families.base import Family
 from deviance.formula.coding import CodedTerm
 from deviance.formula.evaluate import Scope
+from deviance.formula.smooths.functions import variables_of
 from deviance.formula.syntax import Node
 from deviance.inference.fitted import Fitted, fit_model
 from deviance.inference.mixed.draws import with_drawn_effects
@@ -51,8 +52,20 @@ class Effect:
         return self.term.shapes[0].labels is None
 
     @property
+    def is_smooth(self) -> bool:
+        return self.term.shapes[0].is_smooth
+
+    @property
+    def is_curve(self) -> bool:
+        """Whether it is a smooth of one number. Its columns are then in order of their roughness."""
+        is_single = self.is_smooth and len(variables_of(self.node)) == 1
+        return is_single and not any(part.kind == "string" and part.value == "re" for part in self.node.parts)
+
+    @property
     def few_columns(self) -> Array:
         """What stands for the variable in a test that must not have many degrees of freedom."""
+        if self.is_smooth:
+            return self.columns[:, :3] if self.is_curve else self.contribution[:, None]
         return self.columns if self.columns.shape[1] <= 6 else self.contribution[:, None]
 
 

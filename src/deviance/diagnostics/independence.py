@@ -110,6 +110,8 @@ class _Residuals:
     def _for_groups(self, name: str) -> tuple[str, str]:
         """A coefficient for each group is no remedy: it would hide the error of whatever is given to whole groups."""
         family, specification = self.fitted.family, self.fitted.specification
+        if self.fitted.model.smooths:
+            return "Give the groups a random effect.", update(f'. ~ . + s(factor({quoted(name)}), bs = "re")')
         if not (family.has_likelihood and family.offers_random_effects) or specification.method == "firth":
             return "Cluster the standard errors.", update(cluster=name)
         plain = {"cov": "model", "cluster": None} if specification.is_robust else {}

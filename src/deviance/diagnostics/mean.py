@@ -11,16 +11,20 @@ import numpy as np
 from scipy import special
 
 from deviance.arrays import Array, Integers, per_row
+from deviance.data.table import Table
 from deviance.diagnostics.added import Candidate, Gain, Linearized, least_pvalue
 from deviance.diagnostics.evidence import Effect, Evidence
 from deviance.diagnostics.verdicts import ALPHA, Check, update
 from deviance.errors import listed
 from deviance.families.links import LINKS, UNIT
+from deviance.formula.evaluate import Scope
+from deviance.formula.smooths.functions import variables_of
 from deviance.formula.terms import Formula, read_formula, spelt
 
 NAME, TEST = "mean_structure", "score tests of added terms"
 MOST_INTERACTING = 12
 MOST_REPAIRS = 3
+_MOSTLY_USED = 0.5  # share of a smooth's columns, in effective degrees of freedom
 _LINKS = {True: ("logit", "probit", "cloglog", "loglog", "cauchit"), False: ("log", "identity", "sqrt", "inverse")}
 
 
@@ -119,7 +123,7 @@ def _omissions(evidence: Evidence) -> Iterator[tuple[Omission, Array]]:
     for a, b in combinations(sorted(strongest, key=lambda effect: effect.term.start), 2):
         if frozenset((a.node.text, b.node.text)) not in present and not set(a.node.names()) & set(b.node.names()):
             columns = (a.few_columns[:, :, None] * b.few_columns[:, None, :]).reshape(evidence.n, -1)
-            yield Omission(f"an interaction of {a.name} with {b.name}", spelt((a.node.text, b.node.text))), columns
+            yield Omission(f"an interaction of {a.name} with {b.name}", _interaction(a, b)), columns
     if np.ndim(offset := evidence.offset) and np.ptp(offset) > 0:
         nodes = () if model.has_array_offset else model.offset_nodes(0)
         text = " + ".join(node.text for node in nodes)
@@ -127,8 +131,38 @@ def _omissions(evidence: Evidence) -> Iterator[tuple[Omission, Array]]:
         yield Omission(f"a slope other than 1 for the offset {text}".strip(), term), offset[:, None] - offset.mean()
 
 
+def _interaction(a: Effect, b: Effect) -> str:
+    """The term for it, if there is one."""
+    if not (a.is_smooth or b.is_smooth):
+        return spelt((a.node.text, b.node.text))
+    a, b = (a, b) if a.is_smooth else (b, a)
+    if a.is_curve and b.is_curve:
+        return f"ti({variables_of(a.node)[0].text}, {variables_of(b.node)[0].text})"
+    is_single = b.is_plain or b.term.shapes[0].is_factor
+    return f"s({variables_of(a.node)[0].text}, by = {b.node.text})" if a.is_curve and is_single else ""
+
+
+def _finer(evidence: Evidence, effect: Effect) -> Iterator[tuple[Omission, Array]]:
+    """A smooth that uses most of its basis may need a larger one."""
+    node, width, (inner,) = effect.node, effect.columns.shape[1], variables_of(effect.node)
+    if evidence.fitted.estimate.edf[effect.term.start : effect.term.stop].sum() < _MOSTLY_USED * width:
+        return
+    columns = {name: evidence.column(name) for name in inner.names() if name in evidence.fitted.cases.table}
+    scope = Scope(Table(columns, list(columns), evidence.n), evidence.model.functions, evidence.model.learned)
+    distinct = np.unique(x := np.asarray(scope.variable(inner)))
+    if (k := min(3 * (width + 1), len(distinct), evidence.n // 4)) > width + 3:
+        kept = [
+            f"{word} = {part.text}" for word, part in zip(node.words, node.parts, strict=True) if word not in ("", "k")
+        ]
+        term = f"{node.value}({', '.join([inner.text, f'k = {k}', *kept])})"
+        words = f"detail in {inner.text}, for which the k of its smooth is too small"
+        yield Omission(words, term, node.text), _spline_span(x, np.quantile(distinct, np.linspace(0, 1, k)))
+
+
 def _curves(evidence: Evidence, effect: Effect) -> Iterator[tuple[Omission, Array]]:
     node, width = effect.node, effect.columns.shape[1]
+    if effect.is_curve:
+        yield from _finer(evidence, effect)
     if effect.is_plain:
         x, inner = effect.columns[:, 0], node
     elif node.value in ("poly", "ns", "bs") and node.parts[0].kind == "name":

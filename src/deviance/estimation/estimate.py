@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,14 @@ _LOST_UNITS = 1e-3  # and besides, a change of the log-likelihood that no test w
 _MOVING = 0.1  # share of the largest move from which an error names a coefficient
 
 
+class Smoothing(NamedTuple):
+    """The chosen ridge (p,), the information among the smooths' columns, and what the choice adds to AIC's k."""
+
+    strength: Array
+    information: Array
+    extra_df: float
+
+
 @dataclass(frozen=True)
 class Estimate:
     """The arrays are (p,). `beta` is always finite. Under a `limit`, the estimate lies infinitely far from it."""
@@ -50,6 +58,7 @@ class Estimate:
     limit: Limit | None = None
     rows_on_edge: int = 0
     random: RandomEffects | None = None
+    smoothing: Smoothing | None = None
 
     def settle(self, block: Block) -> Block:
         """Rows whose `eta(family, beta)` is that of the estimate, with its limit and its random effects."""

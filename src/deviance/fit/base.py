@@ -178,11 +178,11 @@ class Estimates(Modelled):
     # How well it fits
 
     @property
-    def df_residual(self) -> int:
+    def df_residual(self) -> float:
         return self._results.df_residual
 
     @property
-    def n_params(self) -> int:
+    def n_params(self) -> float:
         """The k of AIC: the coefficients, and the dispersion and family parameters where they are estimated."""
         return self._results.n_params
 

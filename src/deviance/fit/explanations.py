@@ -78,9 +78,16 @@ class Explanations(Questions):
     def plot_effects(
         self, variable: str | None = None, by: str | None = None, *, level: float = 0.95, ax: Axes | None = None
     ) -> Figure:
-        """The data with the fitted mean and its band, along each variable or the one named, with a curve a group."""
-        from deviance.present.plots.effects import effects_figure
+        """The data with the fitted mean and its band, along each variable or the one named, with a curve a group.
 
+        The name of a smooth, such as "te(a,b)", gives that term by itself, on the scale of the link.
+        """
+        from deviance.present.plots.effects import effects_figure
+        from deviance.present.plots.smooths import smooth_figure
+
+        for smooth in self._model.smooths if by is None else ():
+            if "".join(str(variable).split()) == "".join(smooth.label.split()):
+                return smooth_figure(self._fitted, smooth, level, ax)
         return effects_figure(self._fitted, variable, by, level, ax)[0]
 
     def plot_coefficients(

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from deviance.fit.grouped import Grouped
 from deviance.fit.meanings import Meanings, Names, listed_names
+from deviance.fit.smooth import Smooths
 from deviance.inference import wald
 from deviance.inference.parameters import default_names
 from deviance.inference.testing.confidence import confidence_limits
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _ESTIMATES = ("estimate", "se", "statistic", "pvalue", "lower", "upper")
 
 
-class Questions(Grouped, Meanings):
+class Questions(Smooths, Meanings):
     # Coefficients
 
     def table(self, level: float = 0.95, exponentiate: bool = False, method: str = "wald") -> pd.DataFrame:
@@ -92,7 +92,11 @@ class Questions(Grouped, Meanings):
             test == "lrt" and self._results.is_reml
         )
         table = term_table(found := tests.term_tests(self._fitted, type, test), type, test, is_varied, notes)
-        if self.family.is_quadratic and not self._model.groups and self._results.specification.sampling_weights is None:
+        if (
+            self.family.is_quadratic
+            and not (self._model.groups or self._model.smooths)
+            and self._results.specification.sampling_weights is None
+        ):
             table["sum_squares"] = tests.sums_of_squares(self._fitted, type, found if test == "F" else None)
             table["partial_eta_squared"] = table["sum_squares"] / (table["sum_squares"] + self.deviance)
         return table

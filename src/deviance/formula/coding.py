@@ -25,12 +25,15 @@ class Shape(NamedTuple):
     name: str
     labels: tuple[str, ...] | None = None  # None for a single column of numbers
     is_factor: bool = False
+    is_smooth: bool = False
 
     @staticmethod
     def of(name: str, variable: Variable) -> Shape:
         if isinstance(variable, Factor):
             return Shape(name, variable.levels if variable.origin == "logical" else variable.used_levels(), True)
-        return Shape(name, variable.labels if isinstance(variable, Matrix) else None)
+        if isinstance(variable, Matrix):
+            return Shape(name, variable.labels, is_smooth=variable.kind == "smooth")
+        return Shape(name)
 
 
 # Design columns in compact form: (positions, codes, values). A row has `values` in column `positions[code - 1]`, and

@@ -17,8 +17,6 @@ MAX_TERMS = 10_000
 Term: TypeAlias = tuple[str, ...]
 _Terms: TypeAlias = list[frozenset[str]]
 
-_SMOOTHS = ("s", "te", "ti", "t2", "lo")
-
 
 def spelt(term: Term) -> str:
     """As it must be written among other terms: a comparison such as `x > 1` needs its brackets back."""
@@ -190,8 +188,6 @@ class _Algebra:
                 raise node.error("Put a column's name in `backticks`, not in quotation marks.")
             case "call" if node.value == "offset":
                 return self.offset(node)
-            case "call" if node.value in _SMOOTHS:
-                raise node.error("Smooth terms are not offered. Use a spline of fixed size, such as ns(x, df = 4).")
             case "chain" if "|" in node.words:
                 raise node.error(
                     "A random effect needs its brackets, as in y ~ x + (1 | g). The zero part of a count model goes "

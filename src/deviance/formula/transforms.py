@@ -21,6 +21,8 @@ from deviance.formula.comparing import at_edges
 from deviance.formula.functions import factor_with, level_names, spelt_numbers
 from deviance.formula.memory import Learning, Memory
 from deviance.formula.samples import Sample
+from deviance.formula.smooths.functions import CALLS as SMOOTHS
+from deviance.formula.smooths.functions import smooth
 from deviance.formula.values import (
     Matrix,
     MisuseError,
@@ -271,6 +273,7 @@ def _summary(learn: Callable[[Sample], float]) -> Callable[..., Value]:
 
 
 LEARNING: dict[str, Callable[..., Value]] = {
+    **dict.fromkeys(SMOOTHS, smooth),
     "C": _categorical,
     "as.numeric": _as_numeric,
     "as.integer": lambda memory, x: np.trunc(_as_numeric(memory, x)),

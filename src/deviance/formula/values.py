@@ -20,7 +20,7 @@ class Matrix:
 
     values: Any  # (rows, columns); a whole `design` may be a SciPy matrix in compressed rows
     labels: tuple[str, ...]
-    kind: Literal["basis", "cbind", "Surv", "design"] = "basis"
+    kind: Literal["basis", "cbind", "Surv", "design", "smooth"] = "basis"
 
     def __len__(self) -> int:
         return int(self.values.shape[0])

@@ -45,7 +45,7 @@ class Findings:
             boundaries += singular_sentences(fitted)
         separated = [] if is_separated is None else _named(model, is_separated)
         sentences = _separation(fitted, separated) if separated else (None, None)
-        return Findings(_named(model, estimate.aliased), separated, boundaries, *sentences)
+        return Findings(_named(model, estimate.aliased & ~model.schema.is_smooth), separated, boundaries, *sentences)
 
 
 def _named(model: Model, mask: Mask) -> list[str]:
@@ -90,11 +90,13 @@ def _separation(fitted: Fitted, separated: list[str]) -> tuple[str, str]:
     sizes, counts, firsts = zip(*fitted.solution.rows.each(pushed), strict=True)
     positions = np.concatenate([start + first for start, first in zip(np.cumsum([0, *sizes]), firsts, strict=False)])
     count, table = sum(counts), fitted.cases.table
-    values = estimate.coefficients[[fitted.model.schema.coefficient_positions[name] for name in separated[:_NAMED]]]
+    values = estimate.coefficients[list(map(fitted.model.names.index, separated[:_NAMED]))]
     sides = ["either way" if np.isnan(value) else f"{value:+}" for value in values]
     ends = [f"{name} ({side})" for name, side in zip(separated, sides, strict=False)]
     shown = listed(ends + separated[_NAMED:], _NAMED)
-    remedy = ('method="firth", ' * fitted.family.offers_firth + "a prior, or ") * (not fitted.model.groups)
+    remedy = ('method="firth", ' * fitted.family.offers_firth + "a prior, or ") * (
+        not (fitted.model.groups or fitted.model.smooths)
+    )
 
     def warning(cause: str) -> str:
         return (

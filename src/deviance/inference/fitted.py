@@ -100,7 +100,8 @@ class Fitted(Results):
         if self.estimate.random:
             return self.estimate.random.dispersion
         # Least squares has just minimized Pearson's statistic, which saves a pass.
-        pearson = abs(2 * self.estimate.criterion) if self.family.is_quadratic else self._solution.pearson
+        is_least_squares = self.family.is_quadratic and not self.estimate.smoothing
+        pearson = abs(2 * self.estimate.criterion) if is_least_squares else self._solution.pearson
         return pearson / self.df_residual if self.df_residual else np.nan
 
     @cached_property
@@ -180,11 +181,19 @@ def fit_prepared(specification: Specification, model: Model, cases: Cases) -> Fi
         found = _first_stage(specification, model, cases, fuller)
         given = {p.name: found[p.name] for p in fuller.predictors if p.source == "constant"}
         model, cases = _given(model, cases, found)
-    fitted = Fitted.of(
-        specification, model, cases, solved(Problem(cases.rows, model.family, penalties), model.names), given
-    )
+    fitted = Fitted.of(specification, model, cases, _solved(model, Problem(cases.rows, model.family, penalties)), given)
     fitted.covariance  # noqa: B018  # it may read the rows, so take it while they are surely unchanged
     return fitted
+
+
+def _solved(model: Model, problem: Problem) -> Solution:
+    if not model.smooths:
+        return solved(problem, model.names)
+    from deviance.estimation.smoothing import smoothed
+
+    size, schema = len(model.names), model.schema
+    diagonals = np.array([np.bincount(s.columns, own, size) for s in model.smooths for own in s.penalties], dtype=float)
+    return Solution(problem, smoothed(problem, diagonals, schema.is_smooth, ~schema.is_smooth & ~schema.is_coefficient))
 
 
 def _fit_mixed(specification: Specification, model: Model, cases: Cases) -> Fitted:
@@ -237,4 +246,4 @@ def _first_stage(
     specification: Specification, model: Model, cases: Cases, family: Family
 ) -> dict[str, tuple[float, float]]:
     fuller, rows = with_constants(model, cases.rows, family)
-    return Fitted.of(specification, fuller, cases, solved(Problem(rows, family), fuller.names)).family_parameters()
+    return Fitted.of(specification, fuller, cases, _solved(fuller, Problem(rows, family))).family_parameters()

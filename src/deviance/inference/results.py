@@ -80,18 +80,27 @@ class Results(ABC):
         return bool(self.estimate.random and self.estimate.random.is_restricted)
 
     @property
-    def rank(self) -> int:
-        """The coefficients' degrees of freedom: the number that are not aliased."""
+    def rank(self) -> float:
+        """The coefficients' degrees of freedom: the number that are not aliased, and the smooths' effective ones."""
+        if self.estimate.smoothing:
+            return float(self.estimate.edf.dot(self.model.is_coefficient | self.model.schema.is_smooth))
         return round(float(self.estimate.edf.dot(self.model.is_coefficient)))
 
     @property
-    def df_residual(self) -> int:
+    def df_residual(self) -> float:
+        """A whole number, unless there are smooths."""
         return self.nobs - self.rank
 
     @property
-    def n_params(self) -> int:
+    def n_params(self) -> float:
         variances = self.estimate.random.n_params if self.estimate.random else 0
-        return round(float(self.estimate.edf.sum())) + (self.family.dispersion is None) + len(self.given) + variances
+        own, smoothing = float(self.estimate.edf.sum()), self.estimate.smoothing
+        return (
+            (own + smoothing.extra_df if smoothing else round(own))
+            + (self.family.dispersion is None)
+            + len(self.given)
+            + variances
+        )
 
     @property
     def df_tests(self) -> float:

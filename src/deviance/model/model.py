@@ -26,6 +26,7 @@ from deviance.model.dropped import MOST_NAMED
 from deviance.model.frame import Frame
 from deviance.model.groupings import Groups
 from deviance.model.schema import Schema
+from deviance.model.smooths import Smooth, smooths_of
 
 # The variable that holds the whole matrix of `glm_arrays`.
 MATRIX = "X"
@@ -75,6 +76,10 @@ class Model:
     @property
     def shapes(self) -> dict[str, Shape]:
         return self.schema.shapes
+
+    @cached_property
+    def smooths(self) -> list[Smooth]:
+        return list(smooths_of(self.schema, self.learned))
 
     @cached_property
     def slope_shapes(self) -> dict[str, Shape]:

@@ -22,6 +22,7 @@ from deviance.formula.values import Matrix
 from deviance.model.frame import Frame
 from deviance.model.matrix import MatrixTable, is_matrix
 from deviance.model.model import MATRIX, Model
+from deviance.model.smooths import Smooth
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,15 @@ def new_rows(model: Model, data: Any, unknown: str = "raise", random: str = "con
         effects = model.random_design(frame, has_levels=random == "conditional")
         block = Block(model.designs(frame), tuple(model.offset_values(frame)), response, random=effects)
     return Target(RowsInMemory(block), table.index, frame.kept, table)
+
+
+def new_columns(model: Model, smooth: Smooth, data: Any) -> tuple[pd.Index, Array]:
+    """The index of some new rows, and one smooth's columns of their design."""
+    table = as_table(data, model.text_columns)
+    basis = _evaluated(model, [smooth.node], table, "raise").variables[smooth.node.text]
+    assert isinstance(basis, Matrix)
+    first = next(other for other in model.smooths if other.k == smooth.k and other.node is smooth.node)
+    return table.index, basis.values[:, smooth.columns - first.columns[0]]
 
 
 def fitted_rows(rows: Rows, index: pd.Index, random: str) -> Target:

@@ -18,6 +18,7 @@ from deviance.model.groupings import learn_groups
 from deviance.model.model import Model
 from deviance.model.response import with_response
 from deviance.model.size import check_mixed_size, check_size
+from deviance.model.smooths import require_distinct, smooth_nodes
 from deviance.model.specification import Specification
 from deviance.model.variables import Variables, read_formulas
 
@@ -29,6 +30,13 @@ def prepare(specification: Specification, table: Table, *, has_priors: bool = Fa
     """With priors, a model may have more coefficients than rows."""
     family, formulas = specification.full_family(), read_formulas(specification, table)
     _require_offered(specification, family, formulas, has_priors)
+    if smooths := smooth_nodes(list(formulas.values()), specification.functions or {}):
+        _require_smooths_offered(smooths[0].text, specification, formulas, table, has_priors)
+    elif specification.method == "reml" and not family.is_quadratic:
+        raise FormulaError(
+            'method="reml" is for smooths and for the linear model: the Gaussian family with the identity link and no '
+            'dispersion=. Use method="ml".'
+        )
     if not table.n_rows:
         raise DataError("The table has no rows.")
     if isinstance(table, PartitionedTable):
@@ -47,11 +55,6 @@ def _require_offered(
 ) -> None:
     if specification.is_robust or specification.time is not None or specification.lags is not None:
         specification.require_consistent_errors()
-    if specification.method == "reml" and not family.is_quadratic:
-        raise FormulaError(
-            'method="reml" is for the linear model: the Gaussian family with the identity link and no dispersion=. '
-            'Use method="ml".'
-        )
     if not (terms := [term for formula in formulas.values() for term in formula.random]):
         return
     obstacles = {
@@ -66,6 +69,20 @@ def _require_offered(
     }
     for obstacle in (obstacle for obstacle, applies in obstacles.items() if applies):
         raise FormulaError(f"Random effects such as {terms[0]} cannot be combined with {obstacle}.")
+
+
+def _require_smooths_offered(
+    smooth: str, specification: Specification, formulas: dict[str, Formula], table: Table, has_priors: bool
+) -> None:
+    obstacles = {
+        'random effects such as (1 | g). Write s(g, bs = "re") for those': any(f.random for f in formulas.values()),
+        f'method="{specification.method}". Smoothness is chosen by REML': specification.method in ("ml", "firth"),
+        "bayes(). Use ns() there": has_priors,
+        "robust errors or sampling weights. Use ns() with those": specification.is_robust,
+        "a table that is read in pieces. Load it, or use ns()": isinstance(table, PartitionedTable),
+    }
+    for obstacle in (obstacle for obstacle, applies in obstacles.items() if applies):
+        raise FormulaError(f"Smooths such as {smooth} cannot be combined with {obstacle}.")
 
 
 def _prepare_partitioned(
@@ -107,6 +124,7 @@ def _learn(family: Family, variables: Variables, nobs: float) -> Model:
         learn_groups(family.predictors, variables.formulas, variables),
     )
     check_size(model.schema, nobs, variables.n)
+    require_distinct(model.smooths)
     check_mixed_size(model.schema, model.groups)
     if (has_array_offset or model.offset_nodes(0)) and sum(coding is model.main for coding in codings) > 1:
         raise FormulaError(

@@ -11,7 +11,7 @@ from propcache.api import cached_property
 from deviance.arrays import Mask
 from deviance.errors import without_controls
 from deviance.families.base import Predictor
-from deviance.formula.coding import Coding, Shape
+from deviance.formula.coding import CodedTerm, Coding, Shape
 
 _REMEMBERED_WIDTH = 1000
 
@@ -61,8 +61,21 @@ class Schema:
         return [(at.start, predictor) for predictor, coding, at in places if coding is None and predictor.spread]
 
     @cached_property
+    def smooth_terms(self) -> list[tuple[int, Coding, CodedTerm]]:
+        """Each with the number of its predictor."""
+        return [(k, c, term) for k, c in enumerate(self.codings) if c for term in c.terms if term.shapes[0].is_smooth]
+
+    @cached_property
+    def is_smooth(self) -> Mask:
+        mask = np.zeros(self.size, dtype=bool)
+        for k, _, term in self.smooth_terms:
+            mask[self.slices[k]][term.start : term.stop] = True
+        return mask
+
+    @cached_property
     def is_coefficient(self) -> Mask:
-        mask = np.ones(self.size, dtype=bool)
+        """Those that are reported one by one."""
+        mask = ~self.is_smooth
         mask[[at for at, _ in self.family_parameters]] = False
         mask.flags.writeable = False  # fits share it
         return mask

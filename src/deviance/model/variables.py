@@ -16,6 +16,7 @@ from deviance.estimation.rows import Block, weighted_sum
 from deviance.families.readers import Observed
 from deviance.families.support import is_whole
 from deviance.formula.evaluate import Scope
+from deviance.formula.smooths.functions import variables_of
 from deviance.formula.syntax import Node, parse_expression
 from deviance.formula.terms import Formula, read_formula
 from deviance.formula.values import Matrix
@@ -23,6 +24,7 @@ from deviance.model.clusters import Clusters, cluster_columns
 from deviance.model.frame import Frame, as_node, is_expression
 from deviance.model.matrix import MatrixTable
 from deviance.model.model import MATRIX, Model
+from deviance.model.smooths import smooth_nodes
 from deviance.model.specification import PART_ARGUMENTS, Specification
 
 
@@ -69,9 +71,23 @@ class Variables(Frame):
         if isinstance(self.table, MatrixTable) and formulas == {"formula": specification.formula}:
             self.variables[MATRIX], self.is_matrix = self.table.variable, True
         self.predictor_nodes = [] if self.is_matrix else [node for f in formulas.values() for node in f.nodes]
+        smooths = smooth_nodes(list(formulas.values()), scope.functions) if self.predictor_nodes else []
+        if smooths:
+            self.predictor_nodes = [node for node in self.predictor_nodes if node not in smooths]
+            self.predictor_nodes += [part for node in smooths for part in variables_of(node)]
         for node in (*self.predictor_nodes, *(node for formula in formulas.values() for node in formula.groups)):
             self.add(node)
         self.keep_usable(self._empty_rows(), specification.missing)
+        if smooths and self.n:
+            self._add_smooths(smooths)
+
+    def _add_smooths(self, smooths: list[Node]) -> None:
+        """They learn their knots and centres from the rows that are used, and no others."""
+        names = dict.fromkeys(name for node in smooths for name in node.names() if name in self.table)
+        used = Table({name: self.table.column(name, self.kept) for name in names}, list(names), self.n)
+        scope = Scope(used, self.scope.functions, self.scope.learned)
+        scope.frequencies = self.counts()
+        self.variables |= {node.text: scope.variable(node) for node in smooths}
 
     def _add_weights(self, value: Any, argument: str) -> str | None:
         if value is None:

@@ -30,6 +30,7 @@ from deviance.present.sentences import (
     model_sentences,
     with_interval,
 )
+from deviance.present.smooths import smooth_sentences
 from deviance.present.text import number
 
 MOST_AVERAGES = 8
@@ -49,7 +50,10 @@ def describe(
     except NotDefinedError:  # a saved model has no rows
         indicators, dropped, is_overdispersed = [], 0, False
     averages = list(_averages(fitted, level, estimates.interval))
-    results = [*_overall(fitted, null), effect_sentences(fitted.model, estimates, averages, indicators)]
+    results = [
+        *_overall(fitted, null),
+        effect_sentences(fitted.model, estimates, [*smooth_sentences(fitted), *averages], indicators),
+    ]
     results += result_sentences(fitted, shares) if shares else ()
     results += [sentence.partition(" This is the maximum")[0] for sentence in findings.boundaries]
     if findings.aliased:
@@ -71,6 +75,7 @@ def _methods(fitted: Fitted, dropped: int) -> Iterator[str]:
     yield model_sentences(fitted.model)
     how = "maximum likelihood" if family.has_likelihood else "quasi-likelihood"
     how = "Firth's penalized likelihood" if specification.method == "firth" else how
+    how = f"penalized {how}, with the smoothness chosen by REML," if fitted.model.smooths else how
     if fitted.model.groups:
         yield method_sentence(fitted)
         how = method_of(fitted) + "," * (not family.is_quadratic)

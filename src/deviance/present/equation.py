@@ -230,7 +230,7 @@ def _predictors(model: Model, symbols: list[Math], values: Array | None) -> Iter
 
         summands = [summand(0, None)] if coding.has_intercept else []
         for term in coding.terms[:MOST_TERMS]:
-            if term.stop - term.start > MOST_COLUMNS:
+            if term.stop - term.start > MOST_COLUMNS or term.shapes[0].is_smooth:
                 summands.append((False, written(_LETTERS[model.predictors[k].source]).sub(name(term.label))))
             else:
                 summands += [summand(j, column) for j, column in enumerate(_columns(term), term.start)]
@@ -302,7 +302,7 @@ def _notes(model: Model, is_weighted: bool) -> Iterator[str]:
     terms = [term for coding in model.codings if coding for term in coding.terms]
     if any(shape.is_factor for shape in model.shapes.values()):
         yield "A bracket is 1 where its condition holds, and otherwise 0."
-    if any(term.stop - term.start > MOST_COLUMNS for term in terms):
+    if any(term.stop - term.start > MOST_COLUMNS or term.shapes[0].is_smooth for term in terms):
         yield "A symbol that carries a term's name stands for that term's part of the sum."
     if model.groups:
         yield "Each b has a value for each level of the grouping in its brackets, and levels are independent."

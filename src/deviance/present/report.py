@@ -42,6 +42,7 @@ def report_of(
             [
                 description.results,
                 Table(coefficients, "The coefficients on the scale of the link, with Wald intervals and tests.", 2),
+                *([Table(list(summary.components), "The smooth terms.")] if fitted.model.smooths else []),
                 " ".join(summary.notes),
                 *_picture(lambda: coefficient_figure(fitted.model, wald_estimates(fitted, 0.95))),
                 *_picture(lambda: effects_figure(fitted)),

@@ -195,7 +195,7 @@ class _Wording:
         if self.coding.has_intercept and not self.coding.terms:
             yield self._level([], 0)
         curves: dict[str, None] = {}
-        for term in self.coding.terms:
+        for term in (term for term in self.coding.terms if not term.shapes[0].is_smooth):
             if bent := [name for name in term.variables if self._is_tangled(name)]:
                 curves |= dict.fromkeys(column for name in bent for column in self.nodes[name].names())
             elif term.stop - term.start > MOST_COLUMNS:

@@ -33,7 +33,7 @@ class Suggestion:
             return "" if isnan(x) else f"{x:,.1f}"
 
         rows = [
-            [row.Index, str(row.n_params), shown(row.aicc), shown(row.delta), row.flags or "none"]
+            [row.Index, f"{round(row.n_params, 1):g}", shown(row.aicc), shown(row.delta), row.flags or "none"]
             for row in self.table.itertuples()
         ]
         return [["model", "parameters", "AICc", "delta", "flags"], *rows]

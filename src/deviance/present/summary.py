@@ -23,6 +23,7 @@ from deviance.model.model import Model
 from deviance.model.specification import PART_ARGUMENTS, Specification
 from deviance.present.grouped import component_rows, method_of
 from deviance.present.robust import robust_errors, robust_notes
+from deviance.present.smooths import smooth_rows
 from deviance.present.testing import p_equals, phrase
 from deviance.present.text import aligned, number, pvalue, wrapped
 
@@ -37,7 +38,7 @@ class Summary:
     coefficients: list[list[str]]  # the first row is the heading
     measures: list[tuple[str, str]]
     notes: list[str]
-    components: Sequence[list[str]] = ()  # of the random effects, under a heading
+    components: Sequence[list[str]] = ()  # of the random effects or the smooths, under a heading
 
     def __str__(self) -> str:
         width = max(len(name) for name, _ in self.setup + self.measures) + 2
@@ -89,7 +90,7 @@ def summarize(fitted: Fitted, null: goodness.NullModel, findings: Findings, shar
         _coefficients(fitted),
         list(_measures(fitted, null, highlights, shares)),
         list(_notes(fitted, findings, highlights)),
-        component_rows(fitted) if shares else [],
+        component_rows(fitted) if shares else smooth_rows(fitted),
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from deviance.design.covariance import Covariance
-from deviance.estimation.estimate import Estimate
+from deviance.estimation.estimate import Estimate, Smoothing
 from deviance.storage.document import Document
 from deviance.storage.limit import limit_entry, limit_from
 from deviance.storage.matrices import matrix_entry, matrix_from
@@ -32,6 +32,8 @@ def estimate_entry(estimate: Estimate) -> Document:
         "null_space": matrix_entry(estimate.null_space),
         "limit": estimate.limit and limit_entry(estimate.limit),
         "rows_on_edge": estimate.rows_on_edge,
+        "smoothing": estimate.smoothing
+        and {**estimate.smoothing._asdict(), "information": matrix_entry(estimate.smoothing.information)},
         "random_effects": estimate.random and random_entry(estimate.random),
     }
 
@@ -48,5 +50,7 @@ def estimate_from(entry: Document) -> Estimate:
         null_space=matrix_from(entry["null_space"]),
         limit=entry["limit"] and limit_from(entry["limit"]),
         rows_on_edge=entry["rows_on_edge"],
+        smoothing=(own := entry["smoothing"])
+        and Smoothing(np.array(own["strength"], dtype=float), matrix_from(own["information"]), own["extra_df"]),
         random=entry["random_effects"] and random_from(entry["random_effects"]),
     )

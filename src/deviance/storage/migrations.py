@@ -50,7 +50,14 @@ def _is_from_matrix(model: dict[str, Any]) -> bool:
 def _solution_to_version_2(entry: dict[str, Any]) -> dict[str, Any]:
     limit = entry["limit"] and _limit_to_version_2(entry["limit"])
     kept = {name: value for name, value in entry.items() if name != "objective"}
-    return {**kept, "criterion": entry["objective"], "edf": None, "limit": limit, "random_effects": None}
+    return {
+        **kept,
+        "criterion": entry["objective"],
+        "edf": None,
+        "limit": limit,
+        "random_effects": None,
+        "smoothing": None,
+    }
 
 
 def _limit_to_version_2(entry: dict[str, Any]) -> dict[str, Any]:

@@ -101,7 +101,7 @@ def _groups_from(entry: Document, family: Family) -> Groups:
 
 def _variable_entry(text: str, shape: Shape) -> Document:
     labels = {} if shape.labels is None else {"levels" if shape.is_factor else "columns": shape.labels}
-    return {"expression": text, "name": shape.name, **labels}
+    return {"expression": text, "name": shape.name, **labels, **({"smooth": True} if shape.is_smooth else {})}
 
 
 def model_from(
@@ -164,4 +164,4 @@ def _coding_from(entry: Document) -> Coding:
 
 def _shape_from(variable: Document) -> Shape:
     labels = variable.get("levels", variable.get("columns"))
-    return Shape(variable["name"], labels and tuple(labels), "levels" in variable)
+    return Shape(variable["name"], labels and tuple(labels), "levels" in variable, "smooth" in variable)

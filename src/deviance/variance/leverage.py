@@ -45,7 +45,7 @@ def hat(problem: Problem, estimate: Estimate) -> Callable[[Block, Eta], PerRow]:
     Random effects are among them, each with its share of a degree of freedom.
     """
     family, every = problem.family, range(len(problem.predictors))
-    if len(every) > 1 and not family.levels and not estimate.random:
+    if len(every) > 1 and not family.levels and not (estimate.random or estimate.smoothing):
         return _hat_of_main_formula(problem, estimate)
     covariances_of = unscaled_covariances(family, estimate)
     if len(every) > 1 and not family.levels:

@@ -55,7 +55,7 @@ class Sandwich:
     problem: Problem
     estimate: Estimate
     nobs: int
-    df_residual: int
+    df_residual: float
     n_cells: int = 0
     ways: tuple[Integers, ...] = ()
 

@@ -15,7 +15,7 @@ from deviance.arrays import Array, PerRow, all_finite, per_row
 from deviance.design.random.pattern import ByCell, Pattern
 from deviance.estimation.problem import Problem
 from deviance.estimation.rows import Block, weighted_sum
-from deviance.families.stages import Pairs, information_of
+from deviance.families.stages import Eta, Pairs, information_of
 
 _STEP = 1e-4  # in a predictor's units. A central difference of the information is then right to about 1e-9
 
@@ -100,21 +100,31 @@ def _slopes(
     block: Block,
 ) -> tuple[Array, Array]:
     assert block.random is not None
-    eta, weights = block.given(pattern.split(effects)).eta(problem.family, beta), row_weights(problem, block)
-    variances, slopes = block.random.between_rows(covariance), list[PerRow]([0.0] * len(eta))
+    eta, variances = (
+        block.given(pattern.split(effects)).eta(problem.family, beta),
+        block.random.between_rows(covariance),
+    )
+    slopes = row_determinant_slopes(problem, block, eta, variances, block.random.predictors, units)
+    return block.transposed_times(slopes), block.random.transposed_times(slopes)
+
+
+def row_determinant_slopes(
+    problem: Problem, block: Block, eta: Eta, variances: Pairs, integrated: Sequence[int], units: Sequence[float]
+) -> list[Array]:
+    """By each predictor, given the covariances of those that have `integrated` coefficients."""
+    weights, slopes = row_weights(problem, block), list[PerRow]([0.0] * len(eta))
 
     def moved(m: int, step: PerRow) -> Pairs:
         return information_of(problem.stages(block, [*eta[:m], eta[m] + step, *eta[m + 1 :]]))
 
-    for m in block.random.predictors:
+    for m in integrated:
         step = _STEP * units[m]
         if m == 0 and problem.bounds:
             step = np.minimum(step, _STEP * np.minimum(eta[0] - problem.bounds[0], problem.bounds[1] - eta[0]))
         above, below, factor = moved(m, step), moved(m, -step), (-0.25 if weights is None else -0.25 * weights) / step
-        for j in block.random.predictors:
+        for j in integrated:
             scaled = variances[min(j, m), max(j, m)] * factor
             for k in range(len(eta)):
                 if (pair := (min(j, k), max(j, k))) in above:
                     slopes[k] = slopes[k] + scaled * (above[pair] - below[pair])
-    slopes = [per_row(slope, block.n) for slope in slopes]
-    return block.transposed_times(slopes), block.random.transposed_times(slopes)
+    return [per_row(slope, block.n) for slope in slopes]

@@ -44,7 +44,8 @@ def coefficients(fits: Sequence[Fitted], weights: Array) -> tuple[list[str], Arr
 
 
 def _coded_terms(fitted: Fitted) -> Iterator[tuple[int, CodedTerm]]:
-    return ((k, term) for k, coding in enumerate(fitted.model.codings) if coding for term in coding.terms)
+    terms = ((k, term) for k, coding in enumerate(fitted.model.codings) if coding for term in coding.terms)
+    return ((k, term) for k, term in terms if not term.shapes[0].is_smooth)
 
 
 def _meanings(fitted: Fitted) -> dict[int, Hashable]:

@@ -16,6 +16,7 @@ from deviance.estimation.rows import Block
 from deviance.inference.comparison.comparable import SAMPLE, on_one_criterion, require_comparable
 from deviance.inference.fitted import Fitted
 from deviance.inference.parameters import has_spread
+from deviance.inference.smooths import refuse_smooths
 from deviance.inference.testing.hypotheses import Test
 from deviance.inference.testing.recoding import recoded
 from deviance.inference.testing.tests import TITLES, Tester, chosen_test, scaled_test
@@ -35,6 +36,8 @@ class Ladder:
 def nested_tests(fits: Mapping[str, Fitted], asked: str | None) -> Ladder:
     if len(fits) < 2:
         raise ComparisonError("dv.anova compares two fits or more. For the terms of one, use fit.anova().")
+    for fitted in fits.values():
+        refuse_smooths(fitted.model, "Nested tests are", "Use dv.compare(), or the fit's own anova().")
     require_comparable(fits)
     names = sorted(fits, key=lambda name: fits[name].n_params)
     tests, notes = [], list[str]()
@@ -133,7 +136,7 @@ class _Step:
         self.matrices[k], self.shift[at] = found[:, :-1], found[:, -1]
 
     @property
-    def df(self) -> int:
+    def df(self) -> float:
         return self.large.n_params - self.small.n_params
 
     def between_families(self) -> Test:

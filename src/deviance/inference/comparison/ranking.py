@@ -57,7 +57,7 @@ class Criterion:
         """A quasi-likelihood is known only up to a constant, and is taken against the saturated model."""
         return -fitted.deviance / 2 if self.is_quasi else fitted.loglik
 
-    def __call__(self, loglik: float, k: int) -> float:
+    def __call__(self, loglik: float, k: float) -> float:
         loglik, k = loglik / self.dispersion, k + (self.dispersion > 1 and not self.is_quasi)
         if self.name == "bic":
             return goodness.bic(loglik, k, self.nobs)
@@ -81,7 +81,7 @@ class Ranking:
     notes: list[str]
 
     @staticmethod
-    def of(criterion: Criterion, logliks: Sequence[float], n_params: Sequence[int]) -> Ranking:
+    def of(criterion: Criterion, logliks: Sequence[float], n_params: Sequence[float]) -> Ranking:
         values = np.array([criterion(loglik, k) for loglik, k in zip(logliks, n_params, strict=True)])
         order = np.argsort(values, kind="stable")
         if not np.isfinite(best := values[order[0]]):

@@ -40,12 +40,12 @@ class Search:
             for shape, skip in zip(term.shapes, term.skips, strict=True)
         ) or any(len(parts) < 2 ** len(term.variables) - 2 for term, parts in self._parts.items())
 
-    def measured(self, subsets: Sequence[Subset]) -> tuple[list[float], list[int]]:
+    def measured(self, subsets: Sequence[Subset]) -> tuple[list[float], list[float]]:
         """Each one's log-likelihood, NaN if it has no maximum, and its number of parameters."""
         found = self._refitter.each(self._measure, subsets, "Fitting sub-models")
         return [loglik for loglik, _ in found], [k for _, k in found]
 
-    def _measure(self, subset: Subset) -> tuple[float, int]:
+    def _measure(self, subset: Subset) -> tuple[float, float]:
         fitted, refitter = self.fitted, self._refitter
         dropped = columns_of(refitter.fitted.model, set(self.terms).difference(subset))
         k = fitted.n_params - refitter.df(dropped)

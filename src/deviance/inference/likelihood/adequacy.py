@@ -18,7 +18,7 @@ class Adequacy(NamedTuple):
 
     pearson: float
     deviance: float
-    df: int
+    df: float
     pearson_pvalue: float
     deviance_pvalue: float
     reason: str | None

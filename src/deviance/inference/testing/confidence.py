@@ -14,6 +14,7 @@ from deviance.inference.fitted import with_rows
 from deviance.inference.mixed.components import Component, component_errors, component_values
 from deviance.inference.parameters import Parameter, components_by_name, parameters, require_known, with_dispersion
 from deviance.inference.results import Results
+from deviance.inference.smooths import refuse_smooths
 
 
 def confidence_limits(
@@ -28,7 +29,9 @@ def confidence_limits(
         require_known(fitted, others)
     if method == "profile":
         wald.warn_if_robust(fitted, "Profile intervals")
-    method = method or ("wald" if fitted.specification.is_robust else "profile")
+    method = method or ("wald" if fitted.specification.is_robust or fitted.model.smooths else "profile")
+    if method != "wald":
+        refuse_smooths(fitted.model, f"{method.capitalize()} intervals are", "Leave method= out.")
 
     def limits_in(fit: Results, chosen: list[Parameter], components: Sequence[Component] = ()) -> Array:
         ends = _limits(fit, [parameter.at for parameter in chosen], components, level, method, resamples, seed)

@@ -27,12 +27,12 @@ class Test(NamedTuple):
     """An F test if `df_residual` is finite, and otherwise a chi-squared test."""
 
     statistic: float
-    df: int
+    df: float
     pvalue: float
     df_residual: float = np.inf
 
     @staticmethod
-    def of(chi_squared: float, df: int, df_residual: float = np.inf) -> Test:
+    def of(chi_squared: float, df: float, df_residual: float = np.inf) -> Test:
         if not df or not df_residual > 0:
             return Test(np.nan, df, np.nan, df_residual)
         statistic = float(np.maximum(chi_squared, 0.0))

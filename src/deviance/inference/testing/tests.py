@@ -20,6 +20,7 @@ from deviance.inference.likelihood.goodness import NullModel
 from deviance.inference.likelihood.refit import Refit, Refitter
 from deviance.inference.likelihood.refitters import refitter_for
 from deviance.inference.parameters import has_spread
+from deviance.inference.smooths import refuse_smooths, smooth_tests
 from deviance.inference.terms import ModelTerm, columns_of, model_terms
 from deviance.inference.testing.hypotheses import Test, wald_distance, wald_test
 from deviance.inference.wald import warn_if_robust
@@ -32,6 +33,10 @@ _COSTLIER = 100  # times, is a refit with random effects
 
 def chosen_test(fitted: Fitted, test: str | None) -> str:
     require_choice("test", test, (None, *TITLES))
+    if fitted.model.smooths:
+        if test not in (None, "wald"):
+            refuse_smooths(fitted.model, f"{TITLES[test][0].upper()}{TITLES[test][1:]} tests are", "Leave test= out.")
+        return "wald"
     if fitted.model.groups:
         if test == "score" or (test == "F" and not fitted.family.is_quadratic):
             raise NotDefinedError(
@@ -49,7 +54,7 @@ def chosen_test(fitted: Fitted, test: str | None) -> str:
     return test
 
 
-def scaled_test(change: float, df: int, test: str, largest: Fitted) -> Test:
+def scaled_test(change: float, df: float, test: str, largest: Fitted) -> Test:
     """From a change of deviance, or a statistic on that scale, with the dispersion of the largest model."""
     phi, df_residual = largest.dispersion, largest.df_residual
     if test == "F" and df_residual:
@@ -129,7 +134,10 @@ def sums_of_squares(fitted: Fitted, kind: int, f_tests: dict[str, Test] | None) 
 def term_tests(fitted: Fitted, kind: int, test: str) -> dict[str, Test]:
     """Type 1 adds the terms in order. Type 2 tests each after all that do not contain it, and type 3 after all."""
     require_choice("type", kind, (1, 2, 3))
-    model, terms = fitted.model, model_terms(fitted.model)
+    model = fitted.model
+    terms = [term for term in model_terms(model) if not model.schema.is_smooth[term.columns].any()]
+    if kind != 2:
+        refuse_smooths(model, f"Tests of type {kind} are", "Use type 2.")
     if kind == 3 and any(len(t.shapes) > 1 and any(t.skips) for c in model.codings if c for t in c.terms):
         from deviance.inference.testing.recoding import sum_coded
 
@@ -141,7 +149,8 @@ def term_tests(fitted: Fitted, kind: int, test: str) -> dict[str, Test]:
     }[kind]
     larger = [columns_of(model, absent(i, term)) for i, term in enumerate(terms)]
     pairs = [(mask | columns_of(model, [term]), mask) for mask, term in zip(larger, terms, strict=True)]
-    return dict(zip((term.label for term in terms), Tester(fitted, test).between(pairs), strict=True))
+    found = dict(zip((term.label for term in terms), Tester(fitted, test).between(pairs), strict=True))
+    return found | {label: own.test for label, own in smooth_tests(fitted).items()}
 
 
 class Highlights:
@@ -157,6 +166,8 @@ class Highlights:
     def whole_model(self) -> Test:
         """Of all terms together, against the null model."""
         fitted, dropped = self.fitted, ~self.null.free
+        if fitted.model.smooths:
+            return Test.of(np.nan, 0)
         if self.test == "wald" or fitted.specification.method == "firth":
             try:
                 return self._tester.between([(dropped, np.zeros_like(dropped))])[0]

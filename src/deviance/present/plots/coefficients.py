@@ -23,7 +23,10 @@ def coefficient_figure(
         (p, coding, at) for p, coding, at in zip(model.predictors, model.codings, model.slices, strict=True) if coding
     ]
     slopes = [(p.link.effect, j) for p, coding, at in parts for j in range(at.start + coding.has_intercept, at.stop)]
-    chosen = slopes or [(p.link.effect, j) for p, _, at in parts for j in range(at.start, at.stop)]
+    slopes = [(effect, j) for effect, j in slopes if model.is_coefficient[j]]
+    chosen = slopes or [
+        (p.link.effect, j) for p, _, at in parts for j in range(at.start, at.stop) if model.is_coefficient[j]
+    ]
     if not chosen:
         raise NotDefinedError("The model has no coefficients to plot.")
     effects, at = {effect for effect, _ in chosen}, [j for _, j in chosen[:MOST_COEFFICIENTS]]

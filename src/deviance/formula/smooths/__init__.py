@@ -1,0 +1,1 @@
+"""Smooth terms: bases whose columns are penalized for their roughness (Wood 2017, chapter 5)."""

@@ -44,6 +44,7 @@ nav:
       - formulas.md
       - families.md
       - random-effects.md
+      - smooths.md
       - bayes.md
       - large-data.md
   - Using a fit:

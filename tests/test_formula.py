@@ -167,7 +167,6 @@ def test_update():
         ("y ~ x z", "z", "backticks"),
         ("y = x", "=", "Write ~"),
         ("y ~ x + (0 | a)", "0", "nothing that varies"),
-        ("y ~ s(x)", "s(x)", "ns("),
         ("y ~ 2 * x", "2", "I("),
         ("y ~ lgo(x)", "lgo(x)", "cannot call"),
         ("y ~ poly(x, 1.5)", "poly(x, 1.5)", "whole number"),

@@ -115,7 +115,7 @@ def test_spellings_of_terms():
         ("t ~ (1 | g)", {"family": "quasipoisson"}, "no likelihood to integrate"),
         ("t ~ (1 | g)", {"family": "multinomial"}, "multinomial"),
         ("t ~ (1 | g)", {"family": "poisson", "method": "firth"}, "firth"),
-        ("t ~ (1 | g)", {"family": "poisson", "method": "reml"}, "is for the linear model"),
+        ("t ~ (1 | g)", {"family": "poisson", "method": "reml"}, "and for the linear model"),
         ("t ~ (x | g)", {"family": "poisson", "quadrature": 5}, "single random effect"),
         ("t ~ (1 | g)", {"quadrature": 0}, "number of points"),
         ("y ~ (1 | g)", {"cluster": "g"}, "cluster="),

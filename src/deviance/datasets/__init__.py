@@ -76,6 +76,10 @@ _TABLES = {
         "Moore, D. F. and Tsiatis, A. (1991), Biometrics 47, 383-401; from R's VGAM package.",
         {"grp": ["1", "2", "3", "4"]},
     ),
+    "mcycle": _Entry(
+        "The acceleration of a head (g) at 133 times (ms) after a simulated motorcycle crash.",
+        "Silverman, B. W. (1985), Journal of the Royal Statistical Society B 47, 1-52; from R's MASS package.",
+    ),
     "menarche": _Entry(
         "How many Warsaw girls had reached menarche, in 25 age groups.",
         "Milicer, H. and Szczotka, F. (1966), Human Biology 38, 199-203; from R's MASS package.",

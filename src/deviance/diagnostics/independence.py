@@ -140,6 +140,9 @@ class _Residuals:
         if self.fitted.model.groups:
             advice = f"Let {name} have a curve or a random slope, if the groups follow paths of their own."
             return replace(check, verdict="flag", consequence=_CONSEQUENCE, advice=advice)
+        if self.fitted.model.smooths:
+            advice = f'Add s({name}), or raise its k. For errors that allow for the rest, use ns() and cov="HAC".'
+            return replace(check, verdict="flag", consequence=_CONSEQUENCE, advice=advice)
         is_panel = groups is not None and groups.max() + 1 >= FEWEST_CLUSTERS
         stretches = int(max(min(np.sqrt(span), span / 8), 2))
         column = (

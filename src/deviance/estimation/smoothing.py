@@ -11,6 +11,7 @@ number of coefficients without a penalty. Theta and its like, and an unknown φ,
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf, isfinite
@@ -35,12 +36,13 @@ from deviance.optimize.objective import Order, Point
 from deviance.optimize.scale import Scale
 from deviance.optimize.stopping import Tolerance
 
-_CONVERGED = 1e-7  # the last decrement of V
+_CONVERGED = 2e-5  # the last decrement of V, whose step is then taken unseen
 _NEARLY = 1e-3  # a solver that is stuck below this decrement is held up only by rounding
 _INNER = 1e-9  # the last decrement of the coefficients, whose error the gradient of log|H + S| has
 _FLOOR = 1e-10  # under the variance of a straight term, which keeps the digits of its slope
 _NEAR_ZERO = 0.05
 _NEAR = 0.5  # within this change of x, the last information guides the search for the coefficients
+_ROUGHER = 2.0  # in x: a second start, since V can have one maximum with a term straight and one with it bent
 _PILOT_FROM_ROWS = 40_000
 _PILOT_SHARE = 8
 _SIZE = 4.0  # so that a step changes a parameter by at most 2
@@ -225,7 +227,13 @@ def _searched(
     criterion = _Criterion(basis.apply(reduced), columns, diagonals, outer, basis.reduce(first.beta))
     if criterion.has_phi and criterion.deviance <= _EXACT * _total_squares(problem):
         raise ConvergenceError("The model fits the rows exactly, so nothing decides its smoothness.")
-    return criterion, _highest(criterion, criterion.start(x)), basis, first.limit is None
+    starts = [x] if start is not None else [x, x + _ROUGHER]
+    if not (peaks := list(filter(None, (_climbed(copy(criterion), criterion.start(own)) for own in starts)))):
+        raise ConvergenceError(
+            f"No best smoothness was found for this {problem.family.title} model. A smooth may separate the outcomes "
+            "or fit the rows exactly, or a mean may lie on the edge of its range. Lower k, or use another link."
+        )
+    return criterion, max(peaks, key=lambda peak: peak.point.value), basis, first.limit is None
 
 
 def _total_squares(problem: Problem) -> float:
@@ -244,27 +252,24 @@ def _scaled(problem: Problem, diagonals: Array, columns: Integers) -> tuple[Arra
     return diagonals * units[:, None], np.arcsinh(np.sqrt(units / middles))
 
 
-def _highest(criterion: _Criterion, x: Array) -> _Visit:
+def _climbed(criterion: _Criterion, x: Array) -> _Visit | None:
     """Zero is always a stationary point, so a search that ends there goes on if V rises away from it."""
-    decrement = inf
+    tolerance, found = Tolerance(1.0, _CONVERGED, terms=criterion.problem.rows.n, iterations=100), None
     for _ in range(3):
         if not isfinite((point := criterion.at(x, Order.CURVATURE)).value):
             break
-        tolerance = Tolerance(1.0, _CONVERGED, terms=criterion.problem.rows.n, iterations=100)
-        decrement, best = maximize(criterion, point, tolerance).step.decrement, criterion.best
+        result, best = maximize(criterion, point, tolerance), criterion.best
         assert best is not None
         assert best.point.curvature is not None
         is_rising = (np.abs(best.x) < _NEAR_ZERO) & (best.point.curvature.diagonal() < -_NEARLY)
-        if decrement < _NEARLY and not is_rising[: criterion.count].any():
-            break
-        x = np.where(is_rising & (np.arange(len(x)) < criterion.count), 0.5, best.x)
-    if criterion.best is None or not decrement < _NEARLY:
-        raise ConvergenceError(
-            f"No best smoothness was found for this {criterion.problem.family.title} model. A smooth may separate the "
-            "outcomes or fit the rows exactly, or a mean may lie on the edge of its range. Lower k, or use another "
-            "link."
-        )
-    return criterion.best
+        is_rising[criterion.count :] = False
+        if result.step.decrement < _NEARLY:
+            step = result.x - best.x if result.point is best.point and not result.step.is_damped else 0 * x
+            found = replace(best, x=best.x + step, beta=best.beta + best.moves @ step)
+            if not is_rising.any():
+                break
+        x = np.where(is_rising, 0.5, best.x)
+    return found
 
 
 def _with_smoothing(

@@ -89,10 +89,11 @@ def thin_plate(distinct: Array, k: int) -> Basis:
     else:
         values, vectors = eigsh(kernel, k, v0=np.cos(np.arange(len(points)) ** 2.0))
     largest, free = np.argsort(-np.abs(values))[:k], linear.shape[1]
-    allowed = np.linalg.qr(vectors[:, largest].T @ linear, mode="complete").Q[:, free:]
+    values, vectors = values[largest], vectors[:, largest] / values[largest]  # for functions of one size at the points
+    allowed = np.linalg.qr(vectors.T @ linear, mode="complete").Q[:, free:]
     weights, penalty = np.zeros((len(points) + free, k)), np.zeros((k, k))
-    weights[:-free, free:], weights[-free:, :free] = vectors[:, largest] @ allowed, np.eye(free)
-    penalty[free:, free:] = allowed.T * values[largest] @ allowed
+    weights[:-free, free:], weights[-free:, :free] = vectors @ allowed, np.eye(free)
+    penalty[free:, free:] = allowed.T / values @ allowed
     if is_curve:
         facts = {"kind": "natural", "knots": knots[:, 0], "weights": np.hstack([kernel, linear]) @ weights}
     else:

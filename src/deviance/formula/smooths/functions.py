@@ -43,7 +43,7 @@ def smooth(
     """While it learns, it must be given only the rows that are fitted."""
     learned, text = memory.shared.learned, memory.call.text
     if is_new := text not in learned:
-        learned[text] = _learned(memory.call, list(x), k, bs, by, period)
+        learned[text] = _learned(memory, list(x), k, bs, by, period)
     facts = learned[text]
     values = _columns(facts, list(x))
     if is_new:
@@ -90,7 +90,8 @@ def _columns(facts: dict[str, Any], x: list[Value]) -> Array:
     return product[:, 1:] if facts["drops_constant"] else product
 
 
-def _learned(call: Node, x: list[Value], k: Value, bs: Value, by: Value, period: Value) -> dict[str, Any]:
+def _learned(memory: Memory, x: list[Value], k: Value, bs: Value, by: Value, period: Value) -> dict[str, Any]:
+    call, counts = memory.call, memory.shared.frequencies
     names, function = [part.text for word, part in zip(call.words, call.parts, strict=True) if not word], call.value
     count = 1 if function == "s" else len(x)
     kinds, sizes = _for_each(bs or _KINDS[function][0], count, "bs"), _for_each(k, count, "k")
@@ -125,7 +126,7 @@ def _learned(call: Node, x: list[Value], k: Value, bs: Value, by: Value, period:
     for own, kind, at, size in zip(groups, kinds, points, sizes, strict=True):
         basis = _basis(kind, at, size)
         margin, diagonal = bases.diagonalized(
-            basis, bases.evaluated(basis.facts, own).sum(0) if function == "ti" else None
+            basis, np.average(bases.evaluated(basis.facts, own), 0, counts) if function == "ti" else None
         )
         facts["margins"].append(margin)
         roughness.append(diagonal)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
-from scipy.special import expit
+from scipy.special import expit, gammaln
 
 import deviance as dv
 from deviance.cli.main import main
@@ -178,3 +178,11 @@ def test_plots_the_report_and_the_command_line(tmp_path, capsys):
     np.testing.assert_allclose(
         pd.read_csv(tmp_path / "p.csv")["predicted"], dv.load(model).predict(data, random="zero")
     )
+
+
+@pytest.mark.parametrize("terms", ["period + (1 | herd)", "s(size, k = 5)"])
+def test_the_users_own_family_fits_as_the_built_in_one(terms):
+    own = dv.ExponentialFamily(b=np.exp, c=lambda y, phi: -gammaln(y + 1), dispersion=1, discrete=True)
+    mine, known = (dv.glm(f"incidence ~ {terms}", dv.datasets.load("cbpp"), family) for family in (own, "poisson"))
+    np.testing.assert_allclose(mine.table(), known.table(), rtol=1e-3)
+    assert mine.loglik == pytest.approx(known.loglik)

@@ -96,6 +96,8 @@ def _show(model: Any, wishes: Wishes, independence: dict[str, str], is_bayesian:
         facts = _posterior_facts(model) if is_bayesian else {name: getattr(model, name) for name in _FACTS}
         if not is_bayesian and model._model.groups:
             facts |= {name: getattr(model, name) for name in ("components", "singular", "icc")}
+        if not is_bayesian and model._model.smooths:
+            facts["smooths"] = model.smooths
         verdicts = {} if checks is None else {"ok": checks.ok, "checks": checks.table}
         summary = model.summary()
         words = {"setup": dict(summary.setup), "notes": list(map(for_the_shell, summary.notes))}

@@ -41,6 +41,7 @@ _NEARLY = 1e-3  # a solver that is stuck below this decrement is held up only by
 _INNER = 1e-9  # the last decrement of the coefficients, whose error the gradient of log|H + S| has
 _FLOOR = 1e-10  # under the variance of a straight term, which keeps the digits of its slope
 _NEAR_ZERO = 0.05
+_MOST_FAILURES = 10  # to find the coefficients' maximum, after which the search is lost
 _NEAR = 0.5  # within this change of x, the last information guides the search for the coefficients
 _ROUGHER = 2.0  # in x: a second start, since V can have one maximum with a term straight and one with it bent
 _PILOT_FROM_ROWS = 40_000
@@ -71,6 +72,7 @@ class _Criterion:
         self.problem, self.columns, self.diagonals, self.outer = problem, columns, diagonals, outer
         self.is_inner, self.beta = problem.is_free & ~outer, beta
         self.best: _Visit | None = None
+        self.failures = 0
         family, rows = problem.family, problem.rows
         self.nobs, self.count = rows.total(lambda block: block.total(1.0)), len(diagonals)
         self.has_phi, self.is_normal = family.dispersion is None, family.is_quadratic or not family.has_likelihood
@@ -92,22 +94,25 @@ class _Criterion:
         """(smooths, columns): each λ_j S_j."""
         return np.asarray(self.diagonals / (np.sinh(x[: self.count]) ** 2 + _FLOOR)[:, None])
 
-    def penalized(self, problem: Problem, x: Array, beta: Array) -> Problem:
-        problem = problem.penalized(Ridge(self.columns, self.strengths(x).sum(axis=0)))
-        return problem.holding(self.outer, beta) if self.outer.any() else problem
+    def ridge(self, x: Array) -> Ridge:
+        return Ridge(self.columns, self.strengths(x).sum(axis=0))
 
     def _modes(self, x: Array) -> tuple[Array, Point] | None:
         """The coefficients at their maximum, and the log-likelihood there."""
         best = self.best
+        if self.failures > _MOST_FAILURES:
+            return None
         for beta in [best.beta + best.moves @ (x - best.x), best.beta.copy()] if best else [self.beta.copy()]:
             beta[self.outer] = x[self.count : self.count + self.outer.sum()]
-            inner = self.penalized(self.problem, x, beta)
+            inner = self.problem.penalized(self.ridge(x))
+            inner = inner.holding(self.outer, beta) if self.outer.any() else inner
             guide = best.system if best and inner.reuse_below and np.abs(x - best.x).max() < _NEAR else None
             if isfinite((point := inner.at(beta, Order.GRADIENT if guide else Order.CURVATURE)).value):
                 tolerance = Tolerance(self.unit, _INNER, terms=inner.rows.n, final=Order.GRADIENT, iterations=40)
                 found = maximize(inner, point, tolerance, guide)
                 if found.step.decrement < _NEARLY * self.unit:
                     return found.x, self.problem.likelihood(found.x, Order.CURVATURE)
+        self.failures += 1
         return None
 
     def at(self, x: Array, order: Order) -> Point:
@@ -182,16 +187,24 @@ def _slopes(
 
 
 @np.errstate(all="ignore")
-def smoothed(problem: Problem, diagonals: Array, is_smooth: Mask, outer: Mask) -> Estimate:
-    """`diagonals` (smooths, p) are the S_j. The `outer` coefficients are maximized over, rather than integrated."""
+def smoothed(problem: Problem, diagonals: Array, is_smooth: Mask, of_family: Mask) -> Estimate:
+    """`diagonals` (smooths, p) are the S_j. The parameters `of_family` are maximized over, rather than integrated.
+
+    So, while the λ are chosen, are the free coefficients of a predictor with a boundary, such as that of extra zeros.
+    The likelihood levels off there, and has no finite integral.
+    """
+    outer = of_family.copy()
+    for predictor, at in zip(problem.predictors[1:], problem.layout.slices[1:], strict=True):
+        outer[at] |= any(predictor.boundaries) & ~diagonals[:, at].any(axis=0)
     with single_threaded_blas():
         columns = np.flatnonzero(diagonals.any(axis=0))
         diagonals, x = _scaled(problem, diagonals[:, columns], columns)
         x, start = _from_pilot(problem, diagonals, columns, outer, x)
         criterion, best, basis, is_regular = _searched(problem, diagonals, columns, outer, x, start)
         beta = basis.expand(best.beta)
-        found = estimate(criterion.penalized(problem, best.x, beta), beta if is_regular else None)
-    return _with_smoothing(found, problem, criterion, best, basis.expand(best.moves), is_smooth)
+        last, held = problem.penalized(criterion.ridge(best.x)), of_family & criterion.outer
+        found = estimate(last.holding(held, beta) if held.any() else last, beta if is_regular else None)
+    return _with_smoothing(found, problem, criterion, replace(best, moves=basis.expand(best.moves)), is_smooth, held)
 
 
 def _from_pilot(
@@ -223,8 +236,8 @@ def _searched(
     basis = Basis.identity(len(outer)) if first.limit else find_basis(ridged)
     if first.limit:
         receding = qr(first.limit.null.toarray().T, mode="r", pivoting=True)[1][: first.limit.null.shape[1]]
-        reduced, outer = reduced.at_limit(first.limit.direction, receding, first.beta), outer & first.is_finite
-    criterion = _Criterion(basis.apply(reduced), columns, diagonals, outer, basis.reduce(first.beta))
+        reduced = reduced.at_limit(first.limit.direction, receding, first.beta)
+    criterion = _Criterion(basis.apply(reduced), columns, diagonals, outer & reduced.is_free, basis.reduce(first.beta))
     if criterion.has_phi and criterion.deviance <= _EXACT * _total_squares(problem):
         raise ConvergenceError("The model fits the rows exactly, so nothing decides its smoothness.")
     starts = [x] if start is not None else [x, x + _ROUGHER]
@@ -254,7 +267,7 @@ def _scaled(problem: Problem, diagonals: Array, columns: Integers) -> tuple[Arra
 
 def _climbed(criterion: _Criterion, x: Array) -> _Visit | None:
     """Zero is always a stationary point, so a search that ends there goes on if V rises away from it."""
-    tolerance, found = Tolerance(1.0, _CONVERGED, terms=criterion.problem.rows.n, iterations=100), None
+    tolerance, found = Tolerance(1.0, _CONVERGED, terms=criterion.problem.rows.n, iterations=50), None
     for _ in range(3):
         if not isfinite((point := criterion.at(x, Order.CURVATURE)).value):
             break
@@ -266,16 +279,16 @@ def _climbed(criterion: _Criterion, x: Array) -> _Visit | None:
         if result.step.decrement < _NEARLY:
             step = result.x - best.x if result.point is best.point and not result.step.is_damped else 0 * x
             found = replace(best, x=best.x + step, beta=best.beta + best.moves @ step)
-            if not is_rising.any():
-                break
+        if not is_rising.any():
+            break
         x = np.where(is_rising, 0.5, best.x)
     return found
 
 
 def _with_smoothing(
-    found: Estimate, problem: Problem, criterion: _Criterion, best: _Visit, moves: Array, is_smooth: Mask
+    found: Estimate, problem: Problem, criterion: _Criterion, best: _Visit, is_smooth: Mask, held: Mask
 ) -> Estimate:
-    """With errors for the outer coefficients, and the degrees of freedom that the choice of the λ has cost.
+    """With errors for the family's `held` parameters, and the degrees of freedom that the choice of the λ has cost.
 
     Those are tr(J Σ Jᵀ H) / φ, for J = ∂β/∂x and the covariance Σ of x, and at most what 2 F − F² adds to F.
     """
@@ -290,13 +303,13 @@ def _with_smoothing(
         np.exp(best.x[-1]) if criterion.has_phi else criterion.unit,
         found.covariance.matrix(at) * strength[at],
     )
-    cost = sum(own @ information.times(own) for own in (moves[:, :m] @ errors[:m]).T) / phi
+    cost = sum(own @ information.times(own) for own in (best.moves[:, :m] @ errors[:m]).T) / phi
     root, diagonal = found.covariance.arrays()
-    own = np.zeros((len(outer), outer.sum()))
-    own[outer] = np.diag(np.linalg.norm(errors[m : m + outer.sum()], axis=1))
+    own = np.zeros((len(outer), held.sum()))
+    own[held] = np.diag(np.linalg.norm(errors[m : m + outer.sum()][held[outer]], axis=1))
     places = np.searchsorted(information.positions.core, np.flatnonzero(is_smooth))
     extra = min(cost, np.trace(shrunk) - (shrunk * shrunk.T).sum())
     smoothing = Smoothing(strength, information.core[np.ix_(places, places)], float(max(extra, 0)))
     return replace(
-        found, covariance=Covariance(np.hstack([root, own]), diagonal), edf=found.edf + outer, smoothing=smoothing
+        found, covariance=Covariance(np.hstack([root, own]), diagonal), edf=found.edf + held, smoothing=smoothing
     )

@@ -167,8 +167,8 @@ def calls(n):
             "predict, all rows": (lambda fit: fit.predict(data), lambda fit: fit.predict(data)),
             "intervals": (lambda fit: fit.intervals(data), lambda fit: fit.get_prediction(data).summary_frame()),
             "refit, HC0": (lambda fit: fit.update(cov="HC0").se, lambda _: model.fit(cov_type="HC0").bse),
-            "refit, clustered": (
-                lambda fit: fit.update(cluster="firm").se,
+            "refit, clustered HC0": (
+                lambda fit: fit.update(cluster="firm", cov="HC0").se,
                 lambda _: model.fit(cov_type="cluster", cov_kwds={"groups": data["firm"]}).bse,
             ),
             "deviance residuals": (lambda fit: fit.residuals(), lambda fit: fit.resid_deviance),

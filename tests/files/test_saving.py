@@ -61,7 +61,7 @@ LEARNT = {
     "mean": "I(z - mean(z))", "median": "I(z > median(z))", "ns": "ns(z, df = 3)", "poly": "poly(x, 3):g",
     "quantile": "cut(z, c(-Inf, quantile(z, 0.4), Inf))", "relevel": "relevel(g, 'c')", "scale": "scale(z)",
     "sd": "I(z/sd(z))", "var": "I(z/var(z))", "sum": "I(z/sum(z))", "factor": "factor(g, labels = c(3, 2, 1))",
-    "ordered": "ordered(round(x))",
+    "ordered": "ordered(round(x))", "s": "s(x, z, k = 8)", "te": "te(x, z, k = 3)", "ti": "s(x) + ti(x, z, k = 3)",
 }  # fmt: skip
 OTHER_TERMS = ["0 + g:z + x", "z:g + g + offset(x/10)", ".", "1", "ifelse(x > 0, 'a \"b\"', 'é')", "I(-(x + 1e-3)^2)"]
 

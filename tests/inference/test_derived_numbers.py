@@ -1,5 +1,7 @@
 """Means, contrasts, slopes and scores whose right values can be worked out directly."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import deviance as dv
+from deviance.cli.main import main
 from deviance.datasets import load
 
 RNG = np.random.default_rng(1)
@@ -68,6 +71,8 @@ def test_a_site_of_zeros_leaves_ratios_but_no_means():
         [0, *fit.intervals({"site": list("qr"), "g": list("aa")})["estimate"] * np.exp(fit.coef[1:4].sum() / 4)],
     )
     assert (fit.means("g", over="rows")["se"] > 0).all()
+    with pytest.warns(dv.DevianceWarning, match="cannot determine"):
+        assert list(map(bool, fit.means("site", letters=True)["letters"])) == [False, True, True]
     with pytest.warns(dv.DevianceWarning, match="cannot determine"):
         assert fit.means("g").isna().all(axis=None)
     with pytest.warns(dv.DevianceWarning, match="cannot determine"):
@@ -187,3 +192,12 @@ def test_cross_validation_of_groups_and_of_rare_levels():
 def test_refusals(question, message):
     with pytest.raises(dv.DevianceError, match=message):
         question(dv.glm("y ~ g + t", DATA, "poisson"))
+
+
+def test_the_command_line(tmp_path, capsys):
+    DATA.to_csv(path := str(tmp_path / "data.csv"), index=False)
+    flags = ["--means", "g | site", "--contrasts", "g", "--cov", "HAC", "--time", "t", "--lags", "2", "--json"]
+    main(["fit", path, "y ~ g + site", *flags])
+    found, fit = json.loads(capsys.readouterr().out), dv.glm("y ~ g + site", DATA, cov="HAC", time="t", lags=2)
+    assert found["means of g | site"]["b, q"] == pytest.approx(dict(fit.means("g", "site").loc["b", "q"]))
+    assert found["contrasts of g"]["a - b"] == pytest.approx(dict(fit.contrasts("g").iloc[0]))

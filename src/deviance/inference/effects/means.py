@@ -107,7 +107,8 @@ def _letters(question: Question, columns: Columns, level: float) -> Any:
         raise NotDefinedError("Letters summarize tests, and a posterior has none. Use contrasts().")
     count, width = len(question.groups), len(question.outcome.categories) or 1
     pvalues, pairs = contrasts(question, level=level).columns["pvalue"], np.transpose(np.triu_indices(count, 1))
-    estimates = columns["estimate"].reshape(-1, count, width).transpose(0, 2, 1).reshape(-1, count)
+    testable = np.where(np.isnan(columns["se"]), np.nan, columns["estimate"])
+    estimates = testable.reshape(-1, count, width).transpose(0, 2, 1).reshape(-1, count)
     families = zip(estimates, pvalues.reshape(len(estimates), -1), strict=True)
     found = [letters(own, map(tuple, pairs[p < 1 - level].tolist())) for own, p in families]
     return np.array(found, dtype=object).reshape(-1, width, count).transpose(0, 2, 1).ravel()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from deviance.arrays import Array, Sparse
-from deviance.bayesian.predictive import PIECE_CELLS, interval_summary, warn_of_prior_alone
+from deviance.bayesian.predictive import MOST_INVALID, PIECE_CELLS, interval_summary, warn_of_prior_alone
 from deviance.bayesian.sampling import Sampled
 from deviance.families.links import BaseLink
 from deviance.inference.effects.derived import Columns
@@ -15,8 +15,7 @@ from deviance.inference.effects.multiplicity import Adjustment
 from deviance.inference.effects.outcome import Outcome
 from deviance.inference.effects.scenario import Scenario
 from deviance.inference.effects.variables import Variables
-
-_MOST_INVALID = 0.01  # of the draws, that may give no valid mean and be left out
+from deviance.inference.prediction.predictions import blend_of
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Drawn:
     def intervals(self, back: BaseLink, level: float) -> Columns:
         summary, found = interval_summary(level, False), np.full((len(self.draws), 4), np.nan)
         for i, draws in enumerate(back.inverse(self.draws)):
-            if (is_invalid := np.isnan(draws)).mean() <= _MOST_INVALID:
+            if (is_invalid := np.isnan(draws)).mean() <= MOST_INVALID:
                 found[i] = summary(draws[~is_invalid])
         warn_of_prior_alone(int((np.abs(self.shifts) > 1e-6 * np.std(np.nan_to_num(self.draws), axis=1)).sum()))
         return dict(zip(("estimate", "se", "lower", "upper"), found.T, strict=True))
@@ -55,7 +54,7 @@ class FromDraws:
     @np.errstate(all="ignore")
     def averages(self, scenario: Scenario, outcome: Outcome, link: BaseLink) -> Drawn:
         sampled, null = self.sampled, self.sampled.null_space
-        points = np.vstack([sampled.points, sampled.points[0] + null @ (1 + np.cos(np.arange(null.shape[1])) / 2)])
+        points = np.vstack([sampled.points, sampled.points[0] + blend_of(null)])
         values = np.zeros((len(scenario.index), len(outcome.categories) or 1, len(points)))
         is_seen, (low, high) = np.zeros(len(values), dtype=bool), sampled.family.bounds
         for block, weights, target in scenario.pieces():

@@ -20,7 +20,7 @@ Quantity = Callable[[Block, list[Array]], Array]
 
 PIECE_CELLS = 2**20
 # Under a link such as the inverse, a new row may get no valid mean in some draws. Up to this share are left out.
-_MOST_INVALID = 0.01
+MOST_INVALID = 0.01
 
 
 def in_pieces(sampled: Sampled, rows: Rows, points: Array) -> Iterator[tuple[Block, list[Array]]]:
@@ -68,7 +68,7 @@ class Predictive:
             for block, eta in in_pieces(self.sampled, rows, self.sampled.points):
                 is_blank = np.zeros(block.n, dtype=bool)
                 if checked and (is_invalid := (eta[0] < low) | (eta[0] > high)).any():
-                    is_blank = is_invalid.mean(axis=0) > _MOST_INVALID
+                    is_blank = is_invalid.mean(axis=0) > MOST_INVALID
                     eta = _with_valid_draws(eta, is_invalid)
                     eta[0][:, is_blank] = family.link(from_reals(0.5, family.means))
                 found.append(np.array(summary(quantity(block, eta)), dtype=float))

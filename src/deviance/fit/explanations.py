@@ -82,12 +82,12 @@ class Explanations(Questions):
 
         The name of a smooth, such as "te(a,b)", gives that term by itself, on the scale of the link.
         """
+        from deviance.inference.smooths import smooth_named
         from deviance.present.plots.effects import effects_figure
         from deviance.present.plots.smooths import smooth_figure
 
-        for smooth in self._model.smooths if by is None else ():
-            if "".join(str(variable).split()) == "".join(smooth.label.split()):
-                return smooth_figure(self._fitted, smooth, level, ax)
+        if by is None and (smooth := smooth_named(self._model, variable)):
+            return smooth_figure(self._fitted, smooth, level, ax)
         return effects_figure(self._fitted, variable, by, level, ax)[0]
 
     def plot_coefficients(

@@ -105,7 +105,7 @@ class Scope(Learning):
             return self._call_own(node, operands)
         arguments = list(zip(node.words, operands, strict=True))
         positional = [value for word, value in arguments if not word]
-        name = node.value.removeprefix("np.").removeprefix("numpy.")
+        name = node.function
         if name in LEARNING:
             positional.insert(0, Memory(node, self))
         if (function := LEARNING.get(name) or ROWWISE.get(name)) is None:

@@ -38,6 +38,11 @@ class Node:
     def error(self, message: str) -> FormulaError:
         return located(message, self.source, self.start, self.end)
 
+    @property
+    def function(self) -> str:
+        """The name that a call calls, without NumPy's prefix; empty for other pieces."""
+        return self.value.removeprefix("np.").removeprefix("numpy.") if self.kind == "call" else ""
+
     def walk(self) -> Iterator[Node]:
         yield self
         for part in self.parts:

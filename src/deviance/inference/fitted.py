@@ -125,6 +125,12 @@ class Fitted(Results):
     def variation(self) -> Variation | None:
         return self._solution.maximum.variation if isinstance(self._solution, MixedSolution) else None
 
+    @property
+    def lags(self) -> int:
+        """Of Newey-West errors."""
+        assert self.cases.clusters is not None
+        return usual_lags(self.cases.clusters.cells.count) if (asked := self.specification.lags) is None else asked
+
     @cached_property
     def robust(self) -> Robust | None:
         asked, clusters = self.specification, self.cases.clusters
@@ -133,7 +139,7 @@ class Fitted(Results):
         cells, ways = (clusters.cells.count, clusters.ways) if clusters else (0, ())
         sandwich = Sandwich(self.solution.problem, self.estimate, self.nobs, self.df_residual, cells, ways)
         if asked.cov == "HAC":
-            return sandwich.of_series(usual_lags(cells) if asked.lags is None else asked.lags)
+            return sandwich.of_series(self.lags)
         if asked.is_survey and asked.cov == "model":
             strata = clusters.strata if clusters else None
             return sandwich.of_survey(strata, clusters.stratum_names if clusters and strata is not None else ())

@@ -27,12 +27,17 @@ def refuse_smooths(model: Model, subject: str, advice: str) -> None:
         raise NotDefinedError(f"{subject} not offered for a model with smooths. {advice}")
 
 
+def smooth_named(model: Model, name: object) -> Smooth | None:
+    """Spaces do not matter."""
+    return {"".join(smooth.label.split()): smooth for smooth in model.smooths}.get("".join(str(name).split()))
+
+
 def find_smooth(model: Model, name: str) -> Smooth:
-    known = {"".join(smooth.label.split()): smooth for smooth in model.smooths}
-    if (key := "".join(str(name).split())) not in known:
-        hint = suggestion(name, [smooth.label for smooth in model.smooths], "smooths") if known else "It has none."
+    if (found := smooth_named(model, name)) is None:
+        labels = [smooth.label for smooth in model.smooths]
+        hint = suggestion(name, labels, "smooths") if labels else "It has none."
         raise FormulaError(f"The model has no smooth {name!r}. {hint}")
-    return known[key]
+    return found
 
 
 def smooth_tests(results: Results) -> dict[str, SmoothTest]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from propcache.api import cached_property
 
 from deviance.arrays import Mask, PerRow
@@ -90,6 +92,13 @@ class Model:
     @property
     def group_nodes(self) -> list[Node]:
         return [node for groups in self.groups for node in groups.nodes]
+
+    def by_category(self, index: pd.Index, levels: Sequence[str]) -> pd.Index:
+        """With some levels of the response, if there are any, as the index's last level."""
+        if not levels:
+            return index
+        outer = [index.get_level_values(j).repeat(len(levels)) for j in range(index.nlevels)]
+        return pd.MultiIndex.from_arrays([*outer, np.tile(levels, len(index))], names=[*index.names, self.response])
 
     def offset_nodes(self, k: int) -> tuple[Node, ...]:
         coding = self.codings[k]

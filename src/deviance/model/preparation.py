@@ -53,14 +53,15 @@ def prepare(specification: Specification, table: Table, *, has_priors: bool = Fa
 def _require_offered(
     specification: Specification, family: Family, formulas: dict[str, Formula], has_priors: bool
 ) -> None:
-    if specification.is_robust or specification.time is not None or specification.lags is not None:
-        specification.require_consistent_errors()
+    specification.require_consistent_errors()
     if not (terms := [term for formula in formulas.values() for term in formula.random]):
         return
     obstacles = {
         f"the {family.title} family, which has no likelihood to integrate. For extra variation, use negative_binomial "
         "or beta_binomial": not family.has_likelihood,
-        "the multinomial family. Fit each level against the others with the binomial": not family.offers_random_effects,
+        f"the {family.title} family. Fit each level against the others with the binomial": (
+            not family.offers_random_effects
+        ),
         'method="firth"': specification.method == "firth",
         "bayes(). Use glm()": has_priors,
         "sampling weights or strata. Weights that are not whole, on a 0/1 response, count as such. Give the groups "

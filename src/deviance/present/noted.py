@@ -7,7 +7,6 @@ from functools import cache
 from html import escape
 from typing import Any, ClassVar
 
-import numpy as np
 import pandas as pd
 
 from deviance.arrays import Array
@@ -57,13 +56,11 @@ def noted(values: Any, index: pd.Index, columns: Sequence[str] | None, notes: Se
     return table
 
 
-def interval_table(model: Model, values: Array, index: pd.Index, notes: Sequence[str] = ()) -> Noted:
+def interval_table(model: Model, values: Array, index: pd.Index) -> Noted:
     """From (rows, 4), or from (rows, categories, 4), whose categories become the index's last level."""
     if values.ndim == 3:
-        levels = (model.family.levels or ())[-values.shape[1] :]
-        outer = [index.get_level_values(j).repeat(len(levels)) for j in range(index.nlevels)]
-        index = pd.MultiIndex.from_arrays([*outer, np.tile(levels, len(index))], names=[*index.names, model.response])
-    return noted(values.reshape(-1, 4), index.view(), ("estimate", "se", "lower", "upper"), notes)
+        index = model.by_category(index, (model.family.levels or ())[-values.shape[1] :])
+    return noted(values.reshape(-1, 4), index.view(), ("estimate", "se", "lower", "upper"), ())
 
 
 def response_table(family: Family, draws: Array, index: pd.Index) -> pd.DataFrame:

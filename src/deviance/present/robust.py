@@ -8,7 +8,6 @@ import numpy as np
 
 from deviance.errors import counted, listed
 from deviance.inference.fitted import Fitted
-from deviance.variance.sandwich import usual_lags
 
 FEW_CLUSTERS = 30
 
@@ -29,8 +28,7 @@ def robust_errors(fitted: Fitted) -> str:
     if clusters is None:
         return f"robust ({kind})"
     if kind == "HAC":
-        lags = usual_lags(clusters.cells.count) if asked.lags is None else asked.lags
-        return f"Newey-West ({counted(lags, 'lag')}, ordered{_by(asked.time) or ' by time'})"
+        return f"Newey-West ({counted(fitted.lags, 'lag')}, ordered{_by(asked.time) or ' by time'})"
     counts = " and ".join(f"{way.max() + 1:,}" for way in clusters.ways)
     return f"clustered{_by(asked.cluster)} ({counts} clusters, {kind})"
 

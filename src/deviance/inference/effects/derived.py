@@ -48,11 +48,3 @@ class Effects:
     index: pd.Index
     columns: Columns
     notes: Sequence[str]
-
-
-def with_categories(index: pd.Index, outcome: Outcome) -> pd.Index:
-    """With the outcome's columns as the last level."""
-    if not (levels := outcome.categories):
-        return index
-    outer = [index.get_level_values(j).repeat(len(levels)) for j in range(index.nlevels)]
-    return pd.MultiIndex.from_arrays([*outer, levels * len(index)], names=[*index.names, outcome.model.response])

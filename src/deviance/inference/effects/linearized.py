@@ -23,7 +23,7 @@ from deviance.inference.effects.outcome import Outcome
 from deviance.inference.effects.scenario import Scenario
 from deviance.inference.effects.variables import Variables
 from deviance.inference.prediction.intervals import carried_back
-from deviance.inference.prediction.predictions import Predictions
+from deviance.inference.prediction.predictions import Predictions, exact_limits
 from deviance.inference.results import Results
 from deviance.inference.terms import model_terms
 
@@ -167,7 +167,7 @@ def _predicted(outcome: Outcome, predictions: Predictions, block: Block) -> tupl
         if outcome.is_link_scale:
             function = predictions.link
             values = function(block, eta).reshape(block.n, -1) - outcome.log_exposure
-        else:  # exp(-200) stood for 0
-            values = np.where(np.abs(values) < 1e-55, 0.0, np.where(values > 1e55, np.inf, values))
+        else:
+            values = exact_limits(values)
         is_blank |= predictions.undetermined(block, eta, function)
     return np.where(is_blank[:, None], np.nan, values) if is_blank.any() else values, outcome.slopes(eta)

@@ -18,7 +18,7 @@ from deviance.errors import FormulaError, NotDefinedError, counted, require_choi
 from deviance.families.links import IDENTITY, LOG, LOGIT, UNIT, BaseLink
 from deviance.inference.effects import comparisons
 from deviance.inference.effects.comparisons import Comparisons
-from deviance.inference.effects.derived import Columns, Derived, Effects, Subject, with_categories
+from deviance.inference.effects.derived import Columns, Derived, Effects, Subject
 from deviance.inference.effects.grid import reference_grid
 from deviance.inference.effects.letters import letters
 from deviance.inference.effects.multiplicity import Adjustment
@@ -99,7 +99,7 @@ def means(question: Question, level: float, with_letters: bool = False) -> Effec
     if with_letters:
         columns["letters"] = _letters(question, columns, level)
         notes.append(f"Means that share a letter do not differ by Tukey's test at the {1 - level:.3g} level.")
-    return Effects(with_categories(question.scenario.index, outcome), columns, notes)
+    return Effects(outcome.model.by_category(question.scenario.index, outcome.categories), columns, notes)
 
 
 def _letters(question: Question, columns: Columns, level: float) -> Any:

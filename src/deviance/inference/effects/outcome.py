@@ -52,7 +52,7 @@ def transformation(model: Model) -> tuple[BaseLink, str] | None:
     node = model.main.formula.response
     if node is None or node.kind != "call" or len(node.parts) != 1 or node.value in model.functions:
         return None
-    name, inner = node.value.removeprefix("np.").removeprefix("numpy."), node.parts[0]
+    name, inner = node.function, node.parts[0]
     if name == "sqrt":
         return as_link("sqrt"), inner.text
     if name not in _BASES:

@@ -16,23 +16,19 @@ _SUMMARIES = frozenset(("mean", "median", "min", "max", "sd", "var", "sum", "qua
 _POLYNOMIALS = frozenset(("poly", "ns", "bs", "scale", "center"))
 
 
-def _function(node: Node) -> str:
-    return node.value.removeprefix("np.").removeprefix("numpy.") if node.kind == "call" else ""
-
-
 def _is_step(node: Node, factors: Collection[str]) -> bool:
     """`factors` are the texts of the variables that came out as factors, as one of the user's functions may."""
     if node.kind == "chain":
         return not _STEP_OPERATORS.isdisjoint(node.words)
     is_factor = node.kind == "call" and node.text in factors
-    return is_factor or _function(node) in _STEP_CALLS or (node.kind == "unary" and node.value == "!")
+    return is_factor or node.function in _STEP_CALLS or (node.kind == "unary" and node.value == "!")
 
 
 def uses(node: Node, factors: Collection[str]) -> Iterator[Node]:
     """The columns that the expression varies smoothly with, and its largest pieces that move in steps."""
     if node.kind == "name" or _is_step(node, factors):
         yield node
-    elif _function(node) not in _SUMMARIES:
+    elif node.function not in _SUMMARIES:
         for part in node.parts:
             yield from uses(part, factors)
 
@@ -48,4 +44,4 @@ def renamed(node: Node, name: str, other: str, factors: Collection[str]) -> Node
 
 def is_polynomial(node: Node) -> bool:
     """Whether it is a column or a piecewise polynomial of one, which bends on the scale of the column's spread."""
-    return node.kind == "name" or (_function(node) in _POLYNOMIALS and node.parts[0].kind == "name")
+    return node.kind == "name" or (node.function in _POLYNOMIALS and node.parts[0].kind == "name")

@@ -12,7 +12,7 @@ from deviance.data.levels import label
 from deviance.errors import NotDefinedError, listed
 from deviance.families.links import IDENTITY
 from deviance.inference.effects import comparisons
-from deviance.inference.effects.derived import Columns, Effects, Subject, with_categories
+from deviance.inference.effects.derived import Columns, Effects, Subject
 from deviance.inference.effects.means import Question, compared, missing_notes
 from deviance.inference.effects.outcome import Outcome
 from deviance.inference.progress import tracked
@@ -35,7 +35,7 @@ def slopes(
     notes = [f"Slopes of the {'linear predictor' if scale == 'link' else 'mean'} by {name}.", *question.notes(columns)]
     notes += ["The jumps at its steps are no part of the slope."] * bool(variables.steps(name))
     index = question.scenario.index if by else pd.Index([name], name="variable")
-    return Effects(with_categories(index, question.outcome), columns, notes)
+    return Effects(variables.model.by_category(index, question.outcome.categories), columns, notes)
 
 
 def marginal_effects(subject: Subject, names: Sequence[str] | None = None, level: float = 0.95) -> Effects:
@@ -58,7 +58,7 @@ def marginal_effects(subject: Subject, names: Sequence[str] | None = None, level
         notes.append(f"Left out for having over {MOST_LEVELS} levels: {listed(large)}. Name such a factor to get it.")
     notes += ["Random effects are at zero, as in a typical group."] * bool(variables.model.groups)
     notes += [*filter(None, [outcome.note]), *missing_notes(columns)]
-    return Effects(with_categories(pd.Index(labels, name="variable"), outcome), columns, notes)
+    return Effects(variables.model.by_category(pd.Index(labels, name="variable"), outcome.categories), columns, notes)
 
 
 def _is_code(subject: Subject, name: str) -> bool:

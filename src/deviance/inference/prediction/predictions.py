@@ -58,9 +58,7 @@ class Predictions:
 
     def mean(self, block: Block, eta: Eta) -> Array:
         mean = np.asarray(self.model.family.mean(eta))
-        if self.estimate.limit is None:
-            return mean
-        return np.where(np.abs(mean) < 1e-55, 0.0, np.where(mean > 1e55, np.inf, mean))  # exp(-200) stood for 0
+        return mean if self.estimate.limit is None else exact_limits(mean)
 
     def part(self, name: str, scale: str) -> RowFunction:
         k = part_index(self.model, name)
@@ -152,12 +150,22 @@ class Predictions:
         return unknown
 
 
+def exact_limits(means: Array) -> Array:
+    """At a limit, exp(-200) stood for 0 and exp(200) for infinity."""
+    return np.where(np.abs(means) < 1e-55, 0.0, np.where(means > 1e55, np.inf, means))
+
+
+def blend_of(null: Array) -> Array:
+    """One direction in a null space (p, dimensions), with irregular weights so that its parts do not cancel."""
+    return np.asarray(null @ (1 + np.cos(np.arange(null.shape[1])) / 2))
+
+
 def rests_on_aliased(model: Model, null: Array, block: Block) -> Mask:
     """Rows whose predictors change along the `null` space of the fitted designs."""
     unknown = np.zeros(block.n, dtype=bool)
     if not null.shape[1]:
         return unknown
-    blend = null @ (1 + np.cos(np.arange(null.shape[1])) / 2)
+    blend = blend_of(null)
     shifts, fitted_rows = block.products(blend), 2 * ALIASED_BELOW * null.shape[1]  # those move by less
     for k, (predictor, at) in enumerate(zip(model.predictors, model.slices, strict=True)):
         if model.codings[k] is not None:
